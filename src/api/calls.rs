@@ -1,0 +1,129 @@
+//! What a client can ask. Paths in a workspace are as the user typed them; see [`Place`].
+//!
+//! [`Place`]: super::Place
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::place::Target;
+use super::replies::*;
+use crate::config::WorkspaceConfig;
+use crate::path::RawPath;
+
+/// A request, answered by any number of items and blocks of bytes and then one reply.
+pub trait Call: Into<Request> {
+    type Item: Serialize + DeserializeOwned;
+    type Reply: Serialize + DeserializeOwned;
+}
+
+macro_rules! calls {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? }
+        -> $item:ty, $reply:ty;)*) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        #[serde(tag = "call", rename_all = "snake_case")]
+        pub enum Request {
+            $($name(Box<$name>)),*
+        }
+
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+            #[serde(default)]
+            pub struct $name {
+                $($(#[$field_doc])* pub $field: $type),*
+            }
+
+            impl From<$name> for Request {
+                fn from(call: $name) -> Self {
+                    Self::$name(Box::new(call))
+                }
+            }
+
+            impl Call for $name {
+                type Item = $item;
+                type Reply = $reply;
+            }
+        )*
+    };
+}
+
+calls! {
+    /// Creates all of the workspaces, after checking that each name is free.
+    Create { workspaces: Vec<WorkspaceConfig> } -> ImportProgress, Vec<Created>;
+
+    List {} -> (), Vec<Summary>;
+
+    Status { target: Target } -> (), WorkspaceStatus;
+
+    Mount {
+        target: Target,
+        /// Absolute and free of symlinks.
+        dir: RawPath,
+        agent: Option<String>,
+        at: Option<String>,
+        allow_other: bool,
+    } -> (), MountInfo;
+
+    Unmount {
+        /// Absolute and free of symlinks.
+        dir: RawPath,
+        /// Detaches the mount even if it is in use.
+        lazy: bool,
+    } -> (), Unmounted;
+
+    Snapshot { target: Target, label: Option<String>, pin: bool } -> (), SnapshotInfo;
+
+    /// Oldest first.
+    Snapshots { target: Target } -> SnapshotInfo, ();
+
+    Pin { target: Target, reference: String, pinned: bool } -> (), SnapshotInfo;
+
+    Rollback {
+        target: Target,
+        to: String,
+        /// None means the whole tree.
+        paths: Vec<RawPath>,
+        dry_run: bool,
+        touch: bool,
+    } -> (), RolledBack;
+
+    /// Each item is followed by its part of the patch, if `patch` is set.
+    Diff {
+        target: Target,
+        from: Option<String>,
+        to: Option<String>,
+        paths: Vec<RawPath>,
+        /// Includes the paths that git ignores.
+        ignored: bool,
+        /// Reads the contents, to count lines.
+        stat: bool,
+        patch: bool,
+    } -> FileDiff, DiffSummary;
+
+    /// Streams a file's bytes or a symlink's target, or a directory's entries as items.
+    /// The path starts at the workspace's top unless it begins with `./`, `../` or `/`.
+    Show { target: Target, at: String, path: RawPath } -> ShownEntry, Shown;
+
+    /// Streams the tree, parents first. The bytes of each `Extent` follow it.
+    Export { target: Target, at: Option<String> } -> Exported, ExportSummary;
+
+    Explain { target: Target, path: RawPath } -> (), Explanation;
+
+    /// Puts every event so far in the record's database, and says where that is.
+    Record {
+        target: Target,
+        /// First seals the files that have unrecorded writes.
+        seal: bool,
+    } -> (), RecordInfo;
+
+    Fsck {
+        /// None checks every workspace.
+        target: Option<Target>,
+        full: bool,
+    } -> (), FsckReport;
+
+    Gc { dry_run: bool } -> (), GcReport;
+
+    /// Ends the daemon, if it serves no mount.
+    Stop {} -> (), ();
+}

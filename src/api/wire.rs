@@ -1,0 +1,85 @@
+//! Frames on the daemon's socket: a tag byte, a little-endian 32-bit length, and a body.
+//!
+//! A client sends a `Request` frame and reads `Item` and `Bytes` frames up to a `Reply` or an
+//! `Error`. Bodies are JSON, except for `Bytes`. A connection serves any number of requests.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Reason, Result};
+use crate::home::Home;
+
+/// A daemon serves only clients of its own version, apart from a request to stop.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const MAX_REQUEST: usize = 16 << 20;
+pub const MAX_ANSWER: usize = 1 << 30;
+pub const SOCKET_NAME: &str = "daemon.sock";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Tag {
+    Request = b'Q',
+    Item = b'I',
+    Bytes = b'B',
+    Reply = b'R',
+    Error = b'E',
+}
+
+/// The body of a `Request` frame.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Envelope<R> {
+    pub version: String,
+    pub request: R,
+}
+
+pub fn write_frame(out: &mut impl Write, tag: Tag, body: &[u8]) -> io::Result<()> {
+    let length = u32::try_from(body.len()).map_err(io::Error::other)?;
+    out.write_all(&[tag as u8])?;
+    out.write_all(&length.to_le_bytes())?;
+    out.write_all(body)
+}
+
+pub fn write_json(out: &mut impl Write, tag: Tag, body: &impl Serialize) -> io::Result<()> {
+    write_frame(out, tag, &serde_json::to_vec(body)?)
+}
+
+/// Reads a frame into `body`; `None` if the peer has hung up.
+pub fn read_frame(input: &mut impl Read, limit: usize, body: &mut Vec<u8>) -> Result<Option<Tag>> {
+    let mut header = [0; 5];
+    match input.read_exact(&mut header) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+        other => other?,
+    }
+    let [tag, length @ ..] = header;
+    let tags = [Tag::Request, Tag::Item, Tag::Bytes, Tag::Reply, Tag::Error];
+    let tag = tags.into_iter().find(|known| *known as u8 == tag);
+    let tag = tag.ok_or_else(|| bad_message("it has an unknown tag"))?;
+    let length = u32::from_le_bytes(length) as usize;
+    if length > limit {
+        return Err(bad_message(format!("its {length} bytes are over the limit of {limit}")));
+    }
+    body.clear();
+    // The buffer grows with what arrives, not with what the header claims.
+    let received = input.take(length as u64).read_to_end(body)?;
+    Ok((received == length).then_some(tag))
+}
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(bad_message)
+}
+
+fn bad_message(why: impl std::fmt::Display) -> Error {
+    Error::new(Reason::BadUsage, format!("a message on the socket was refused: {why}"))
+}
+
+/// Calls `act` with an address of the daemon's socket that fits `sun_path` however long the
+/// store's own path is.
+pub fn with_socket<T>(home: &Home, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let dir = File::open(home.dir())?;
+    act(format!("/proc/self/fd/{}/{SOCKET_NAME}", dir.as_raw_fd()).as_ref())
+}

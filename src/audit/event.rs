@@ -1,0 +1,180 @@
+//! What an event says.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::path::RawPath;
+
+/// The values of an event's `type` that wardfs itself records.
+pub mod kind {
+    pub const OPEN: &str = "open";
+    pub const LIST: &str = "list";
+    pub const LOOKUP: &str = "lookup";
+    pub const CREATE: &str = "create";
+    pub const WRITE: &str = "write";
+    pub const TRUNCATE: &str = "truncate";
+    pub const SETATTR: &str = "setattr";
+    pub const MKDIR: &str = "mkdir";
+    pub const RMDIR: &str = "rmdir";
+    pub const UNLINK: &str = "unlink";
+    pub const RENAME: &str = "rename";
+    pub const LINK: &str = "link";
+    pub const SYMLINK: &str = "symlink";
+
+    pub const IMPORT: &str = "import";
+    pub const MOUNT: &str = "mount";
+    pub const UNMOUNT: &str = "unmount";
+    pub const SNAPSHOT: &str = "snapshot";
+    pub const PIN: &str = "pin";
+    pub const ROLLBACK: &str = "rollback";
+
+    /// The types of operations that change the tree.
+    pub const CHANGES: [&str; 10] =
+        [CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK, SYMLINK];
+}
+
+pub type Hash = [u8; 32];
+
+/// The workspace that a chain belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub id: String,
+    pub name: String,
+}
+
+/// The last event of a chain. The default is the empty chain's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub seq: u64,
+    pub hash: Hash,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub seq: u64,
+    /// Since the Unix epoch. It never decreases along a chain.
+    pub micros: i64,
+    pub kind: Cow<'static, str>,
+    pub outcome: Outcome,
+    pub payload: Payload,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    Denied,
+    Failed,
+}
+
+/// Who acted, and as part of what. Runs of events share one, so it is stored once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Origin {
+    pub actor: Actor,
+    pub task_id: Option<String>,
+    pub step: Option<u64>,
+    pub parent_event_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Actor {
+    pub agent: String,
+    pub pid: u32,
+    pub uid: u32,
+    pub exe: Option<String>,
+    pub command: Option<String>,
+}
+
+/// The members that most events have are fields; absent ones are left out of the JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Payload {
+    pub path: Option<RawPath>,
+    pub to: Option<RawPath>,
+    pub bytes: Option<u64>,
+    pub content: Option<ContentId>,
+    /// The other members, in any order and with distinct keys.
+    pub more: Vec<(Cow<'static, str>, Field)>,
+}
+
+impl Payload {
+    pub fn at(path: RawPath) -> Self {
+        Self { path: Some(path), ..Self::default() }
+    }
+
+    pub fn with(mut self, key: &'static str, value: impl Into<Field>) -> Self {
+        self.more.push((key.into(), value.into()));
+        self
+    }
+
+    pub fn with_some(self, key: &'static str, value: Option<impl Into<Field>>) -> Self {
+        match value {
+            Some(value) => self.with(key, value),
+            None => self,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Field {
+    Flag(bool),
+    /// Below 2^53, so that every JSON reader agrees on it.
+    Number(u64),
+    Text(Cow<'static, str>),
+    Texts(Vec<String>),
+}
+
+impl From<bool> for Field {
+    fn from(flag: bool) -> Self {
+        Self::Flag(flag)
+    }
+}
+
+impl From<u64> for Field {
+    fn from(number: u64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<&'static str> for Field {
+    fn from(text: &'static str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Field {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<&RawPath> for Field {
+    fn from(path: &RawPath) -> Self {
+        path.encoded().into_owned().into()
+    }
+}
+
+impl From<&[RawPath]> for Field {
+    fn from(paths: &[RawPath]) -> Self {
+        Self::Texts(paths.iter().map(|path| path.encoded().into_owned()).collect())
+    }
+}
+
+/// Names a file's bytes: equal bytes have equal ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ContentId {
+    /// The SHA-256 of a file of one chunk.
+    Sha256(Hash),
+    /// The hash over a larger file's chunks.
+    Chunks(Hash),
+}
+
+impl fmt::Display for ContentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sha256(hash) => write!(f, "sha256:{}", hex::encode(hash)),
+            Self::Chunks(hash) => write!(f, "chunks:{}", hex::encode(hash)),
+        }
+    }
+}

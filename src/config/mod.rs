@@ -1,0 +1,65 @@
+//! The configuration schema.
+
+use serde::{Deserialize, Serialize};
+
+use crate::path::RawPath;
+
+/// One workspace's checked configuration, in the form that the store keeps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkspaceConfig {
+    pub name: String,
+    pub version: Option<String>,
+    /// The agent's name in events when a mount names none.
+    pub agent: Option<String>,
+    /// Absolute and free of symlinks.
+    pub root: Option<RawPath>,
+    pub exclude: Vec<String>,
+    pub view: ViewConfig,
+    pub lifecycle: Lifecycle,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ViewConfig {
+    /// An empty list differs from none: it makes `read_only` the default.
+    pub read_write: Option<Vec<String>>,
+    pub read_only: Vec<String>,
+    pub hidden: Vec<String>,
+    pub default: Option<Class>,
+    pub snapshots: Option<bool>,
+    /// The secret files that the import found; no configuration file sets this.
+    pub secrets: Vec<RawPath>,
+}
+
+/// What an agent may do with a path, from loosest to strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    ReadWrite,
+    ReadOnly,
+    Hidden,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lifecycle {
+    pub on_task_end: OnTaskEnd,
+    /// A snapshot is taken after this many changes.
+    pub snapshot_interval: Option<u64>,
+    pub snapshot_on_tool_call: Option<bool>,
+    pub retention_days: Option<u32>,
+    pub keep_last: Option<u32>,
+    pub keep_within_seconds: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnTaskEnd {
+    #[default]
+    Keep,
+    Apply,
+    Snapshot,
+    Archive,
+    Destroy,
+}

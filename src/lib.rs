@@ -1,0 +1,12 @@
+//! wardfs: a filesystem for the workspaces of AI agents.
+//!
+//! `docs/architecture.md` explains how the modules fit together.
+
+pub mod api;
+pub mod audit;
+pub mod config;
+pub mod error;
+pub mod home;
+pub mod path;
+
+pub use error::{Error, Result};
