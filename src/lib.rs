@@ -8,5 +8,6 @@ pub mod config;
 pub mod error;
 pub mod home;
 pub mod path;
+pub mod view;
 
 pub use error::{Error, Result};

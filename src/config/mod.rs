@@ -1,8 +1,13 @@
 //! The configuration schema.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::path::RawPath;
+
+/// The name of a directory's own configuration file.
+pub const FILE_NAME: &str = "wardfs.yaml";
 
 /// One workspace's checked configuration, in the form that the store keeps.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +44,16 @@ pub enum Class {
     ReadWrite,
     ReadOnly,
     Hidden,
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ReadWrite => "read_write",
+            Self::ReadOnly => "read_only",
+            Self::Hidden => "hidden",
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

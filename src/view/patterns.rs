@@ -1,0 +1,61 @@
+//! A list of patterns, in which the last one that matches decides.
+
+use foldhash::HashMap;
+
+use super::pattern::Pattern;
+use crate::error::Result;
+
+/// A gitignore-style list, in which `./a` means `/a`.
+#[derive(Debug, Default)]
+pub struct Patterns {
+    all: Vec<Pattern>,
+    /// Positions in `all` of the patterns that name one path, which need only a lookup.
+    literals: HashMap<Vec<u8>, Vec<usize>>,
+    /// Positions of the others.
+    globs: Vec<usize>,
+}
+
+impl Patterns {
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let mut list = Self::default();
+        for (at, text) in patterns.iter().enumerate() {
+            let pattern = Pattern::parse(text)?;
+            match pattern.literal() {
+                Some(path) => list.literals.entry(path).or_default().push(at),
+                None => list.globs.push(at),
+            }
+            list.all.push(pattern);
+        }
+        Ok(list)
+    }
+
+    /// Whether the list takes in the path itself. Its ancestors are not consulted.
+    pub fn matches(&self, path: &[u8], is_dir: bool) -> bool {
+        self.deciding(path, is_dir).is_some_and(|(_, pattern)| !pattern.negated)
+    }
+
+    /// Whether a `!` pattern has the last word on the file.
+    pub(super) fn excepts(&self, file: &[u8]) -> bool {
+        self.deciding(file, false).is_some_and(|(_, pattern)| pattern.negated)
+    }
+
+    /// The last pattern that matches the path itself, and its position.
+    pub(super) fn deciding(&self, path: &[u8], is_dir: bool) -> Option<(usize, &Pattern)> {
+        let last_of = |positions: &[usize], fits: &dyn Fn(&Pattern) -> bool| {
+            positions.iter().rev().copied().find(|&at| self.all.get(at).is_some_and(fits))
+        };
+        let literal = self.literals.get(path);
+        let literal = literal.and_then(|at| last_of(at, &|pattern| is_dir || !pattern.dirs_only));
+        let at = literal.max(last_of(&self.globs, &|pattern| pattern.matches(path, is_dir)))?;
+        Some((at, self.all.get(at)?))
+    }
+
+    pub(super) fn all(&self) -> &[Pattern] {
+        &self.all
+    }
+
+    /// The patterns that are not exceptions.
+    pub(super) fn positive(&self) -> impl Iterator<Item = &Pattern> {
+        self.all.iter().filter(|pattern| !pattern.negated)
+    }
+}
