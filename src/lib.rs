@@ -4,9 +4,12 @@
 
 pub mod api;
 pub mod audit;
+pub mod cli;
+pub mod client;
 pub mod config;
 pub mod error;
 pub mod home;
+pub mod mounts;
 pub mod path;
 pub mod view;
 

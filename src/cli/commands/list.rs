@@ -1,0 +1,30 @@
+//! `wardfs list`
+
+use crate::api::{List, Summary};
+use crate::cli::format::{or_dash, table};
+use crate::cli::{Context, Exit};
+use crate::client::Client;
+use crate::error::Result;
+
+pub fn run(context: &mut Context) -> Result<Exit> {
+    let workspaces = match Client::connect_if_store_exists(&context.home()?)? {
+        Some(mut client) => client.call(List {})?,
+        None => Vec::new(),
+    };
+    context.report_list(&workspaces, |out| {
+        if workspaces.is_empty() && out.is_terminal() {
+            out.note("There are no workspaces. Make one with `wardfs create`.")?;
+        }
+        table(out, ["NAME", "EVENTS", "ROOT", "MOUNTS"], workspaces.iter().map(row))
+    })
+}
+
+fn row(workspace: &Summary) -> [String; 4] {
+    let mounts = workspace.mounts.iter().map(|mount| mount.path.to_string());
+    [
+        workspace.name.clone(),
+        workspace.head_seq.to_string(),
+        or_dash(workspace.root.as_ref()),
+        or_dash(mounts.reduce(|list, path| format!("{list}, {path}"))),
+    ]
+}

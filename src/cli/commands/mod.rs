@@ -1,0 +1,72 @@
+//! One module for each command: its arguments, and a `run` that carries it out.
+
+mod explain;
+mod fsck;
+mod gc;
+mod list;
+mod pin;
+mod snapshot;
+mod snapshots;
+mod status;
+mod stop;
+
+use clap::Subcommand;
+
+use super::{Context, Exit};
+use crate::error::Result;
+
+const REF_FORMS: &str = "\
+A REF names a state of the workspace:
+  s42                    a snapshot's id
+  before-send            the newest snapshot with that label
+  @17                    the state after event 17
+  '10m ago'              the state at that time, or at one in RFC 3339: 2027-01-02T08:30:00Z
+  base                   the state that was imported";
+
+/// The end of the help of a command that takes a REF.
+pub fn with_refs(examples: &str) -> String {
+    format!("{REF_FORMS}\n\n{examples}")
+}
+
+// Deferred, so that start-up builds the arguments of only the command that runs.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// List the workspaces
+    List,
+    /// Describe one workspace
+    Status,
+    /// Keep the workspace's present state, and print the snapshot's id
+    Snapshot(snapshot::Args),
+    /// List the snapshots, with why each is kept
+    Snapshots,
+    /// Keep a snapshot until it is unpinned
+    Pin(pin::Args),
+    /// Let a pinned snapshot expire
+    Unpin(pin::Args),
+    /// Name the rule that decides what an agent may do with a path
+    Explain(explain::Args),
+    /// Check the store for damage: every workspace, or the one that -w names
+    Fsck(fsck::Args),
+    /// Reclaim the space that nothing uses
+    Gc(gc::Args),
+    /// End the store's daemon, if it serves no mount
+    Stop,
+}
+
+impl Command {
+    pub fn run(self, context: &mut Context) -> Result<Exit> {
+        match self {
+            Self::List => list::run(context),
+            Self::Status => status::run(context),
+            Self::Snapshot(args) => snapshot::run(args, context),
+            Self::Snapshots => snapshots::run(context),
+            Self::Pin(args) => pin::run(args, true, context),
+            Self::Unpin(args) => pin::run(args, false, context),
+            Self::Explain(args) => explain::run(args, context),
+            Self::Fsck(args) => fsck::run(args, context),
+            Self::Gc(args) => gc::run(args, context),
+            Self::Stop => stop::run(context),
+        }
+    }
+}

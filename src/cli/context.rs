@@ -1,0 +1,94 @@
+//! What every command is given: the global flags, standard output, and a way to the daemon.
+
+use std::env;
+
+use serde::Serialize;
+
+use super::{Exit, Output};
+use crate::api::{Call, Record, RecordInfo, Target};
+use crate::client::Client;
+use crate::error::{Error, Reason, Result};
+use crate::home::Home;
+use crate::path::RawPath;
+
+pub struct Context {
+    /// The `-w` flag alone; [`target`](Self::target) adds the defaults.
+    pub workspace: Option<String>,
+    pub json: bool,
+    pub out: Output,
+}
+
+impl Context {
+    pub fn new(workspace: Option<String>, json: bool) -> Self {
+        Self { workspace, json, out: Output::stdout() }
+    }
+
+    pub fn home(&self) -> Result<Home> {
+        Home::from_env()
+    }
+
+    pub fn target(&self) -> Target {
+        let from_env = || env::var_os("WARDFS_WORKSPACE").filter(|name| !name.is_empty());
+        Target {
+            workspace: self.workspace.clone().or_else(|| Some(from_env()?.display().to_string())),
+            cwd: env::current_dir().ok().map(|cwd| RawPath::from(&cwd)),
+        }
+    }
+
+    /// Connects to the daemon of a store that exists already.
+    pub fn client(&self) -> Result<Client> {
+        let home = self.home()?;
+        Client::connect_if_store_exists(&home)?.ok_or_else(|| no_workspaces(&home))
+    }
+
+    pub fn call<C: Call>(&self, call: C) -> Result<C::Reply> {
+        self.client()?.call(call)
+    }
+
+    /// Brings the workspace's record up to date, and says where it is.
+    pub fn record(&self, seal: bool) -> Result<RecordInfo> {
+        self.call(Record { target: self.target(), seal })
+    }
+
+    /// Prints a result: as it is with `--json`, else through `plain`.
+    pub fn report<T: Serialize>(
+        &mut self,
+        result: &T,
+        plain: impl FnOnce(&mut Output) -> Result<()>,
+    ) -> Result<Exit> {
+        if self.json { self.out.json(result) } else { plain(&mut self.out) }?;
+        Ok(Exit::Done)
+    }
+
+    /// Prints a list: one object a line with `--json`, else through `plain`.
+    pub fn report_list<T: Serialize>(
+        &mut self,
+        items: &[T],
+        plain: impl FnOnce(&mut Output) -> Result<()>,
+    ) -> Result<Exit> {
+        if self.json {
+            items.iter().try_for_each(|item| self.out.json(item))?;
+        } else {
+            plain(&mut self.out)?;
+        }
+        Ok(Exit::Done)
+    }
+
+    /// Prints the result of a check. A finding stands even if nobody reads to the end.
+    pub fn report_check<T: Serialize>(
+        &mut self,
+        result: &T,
+        ok: bool,
+        plain: impl FnOnce(&mut Output) -> Result<()>,
+    ) -> Result<Exit> {
+        match self.report(result, plain) {
+            Err(error) if !self.out.is_closed() => Err(error),
+            _ => Ok(if ok { Exit::Done } else { Exit::Finding }),
+        }
+    }
+}
+
+pub fn no_workspaces(home: &Home) -> Error {
+    let cause = format!("there are no workspaces in {}", RawPath::from(home.dir()));
+    Error::new(Reason::UnknownWorkspace, cause).hint("make one with `wardfs create`")
+}

@@ -1,0 +1,128 @@
+//! The command line.
+
+mod commands;
+mod context;
+mod escape;
+pub mod format;
+pub mod output;
+
+use std::env;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::error::{Error, Reason, Result};
+use commands::Command;
+pub use context::Context;
+pub use output::Output;
+
+/// How a command that did its work ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    /// It found something wrong, and has said what.
+    Finding = 1,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  wardfs create demo --from ~/project    Import a directory
+  wardfs -w demo mount /tmp/demo         Mount it, and work there with any tool
+  wardfs -w demo snapshot before         Name this moment
+  wardfs -w demo diff before             See what has changed since
+  wardfs -w demo rollback before         Bring it back, while the tools run
+
+The store is $WARDFS_HOME, else $XDG_DATA_HOME/wardfs, else ~/.local/share/wardfs.
+Exit status: 0 done, 1 a finding, 2 bad usage or configuration, 3 could not do it.";
+
+/// A filesystem for AI agents: enforced views, a tamper-evident record, snapshots and live rollback
+#[derive(Parser)]
+#[command(name = "wardfs", bin_name = "wardfs", version, after_help = commands::with_refs(EXAMPLES))]
+struct Cli {
+    /// The workspace's name or id [default: $WARDFS_WORKSPACE, else the one whose mount or root
+    /// holds the current directory]
+    #[arg(short, long, global = true, value_name = "NAME", display_order = 100)]
+    workspace: Option<String>,
+
+    /// Print JSON: one object, or one object a line for lists
+    #[arg(long, global = true, display_order = 101)]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+pub fn main() -> ExitCode {
+    let (stage, cli) = match parse() {
+        Ok(parsed) => parsed,
+        Err(error) => return explain_usage(&error),
+    };
+    let mut context = Context::new(cli.workspace, cli.json);
+    let result = cli.command.run(&mut context);
+    finish(&mut context, &stage, result)
+}
+
+/// The command's name, and the whole line.
+fn parse() -> Result<(String, Cli), clap::Error> {
+    let mut matches = Cli::command().try_get_matches()?;
+    let stage = matches.subcommand_name().unwrap_or_default().to_owned();
+    Ok((stage, Cli::from_arg_matches_mut(&mut matches)?))
+}
+
+fn finish(context: &mut Context, stage: &str, result: Result<Exit>) -> ExitCode {
+    let flushed = context.out.flush();
+    if context.out.is_closed() {
+        return ExitCode::from(result.unwrap_or(Exit::Done) as u8);
+    }
+    let error = match result.and_then(|exit| flushed.map(|()| exit)) {
+        Ok(exit) => return ExitCode::from(exit as u8),
+        Err(error) => error,
+    };
+    let out = &mut context.out;
+    if !context.json || out.json(&error.to_object(stage)).and_then(|()| out.flush()).is_err() {
+        output::error(&error);
+    }
+    ExitCode::from(error.exit_code())
+}
+
+/// Prints help, the version, or what is wrong with the command line.
+fn explain_usage(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let words: Vec<_> = env::args_os().skip(1).take_while(|word| word != "--").collect();
+    let text = error.render().to_string();
+    if !words.iter().any(|word| word == "--json") {
+        // Clap quotes the arguments as they were typed.
+        text.lines().for_each(output::stderr_line);
+        return ExitCode::from(2);
+    }
+
+    let lenient = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+    let stage = lenient.subcommand_name();
+    let paragraph = text.lines().take_while(|line| !line.is_empty()).map(str::trim);
+    let cause = Vec::from_iter(paragraph).join(" ");
+    let help = stage.map_or("wardfs --help".into(), |name| format!("wardfs {name} --help"));
+    let error = Error::new(Reason::BadUsage, cause.trim_start_matches("error: "))
+        .hint(format!("see `{help}`"));
+    finish(&mut Context::new(None, true), stage.unwrap_or("usage"), Err(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn global_flags_go_anywhere() {
+        for line in ["wardfs -w a --json snapshot b", "wardfs snapshot b --json -w a"] {
+            let cli = Cli::try_parse_from(line.split(' ')).unwrap();
+            assert_eq!((cli.workspace.as_deref(), cli.json), (Some("a"), true));
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Standard output and standard error. Whatever passes through here is safe for a terminal.
+
+use std::env;
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+
+use clap::builder::styling::AnsiColor;
+pub use clap::builder::styling::Style;
+use serde::Serialize;
+
+use super::escape;
+use crate::error::{Context, Error, Result};
+use crate::path::Printable;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Buffered standard output.
+pub struct Output {
+    writer: BufWriter<Stdout>,
+    terminal: bool,
+    colour: bool,
+    closed: bool,
+    /// The start of a character that [`contents`](Self::contents) has not seen the end of.
+    unfinished: Vec<u8>,
+}
+
+impl Output {
+    pub fn stdout() -> Self {
+        let terminal = io::stdout().is_terminal();
+        Self {
+            writer: BufWriter::with_capacity(64 << 10, io::stdout()),
+            terminal,
+            colour: terminal && colour_allowed(),
+            closed: false,
+            unfinished: Vec::new(),
+        }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.terminal
+    }
+
+    /// Whether the reader has gone. Writes then fail, and the command ends without a message.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Writes part of a line.
+    pub fn styled(&mut self, style: Style, text: impl Display) -> Result<()> {
+        let text = text.to_string();
+        self.write(style, |out| write!(out, "{}", Printable(text.as_bytes())))
+    }
+
+    /// Writes a line, or the end of one.
+    pub fn line(&mut self, text: impl Display) -> Result<()> {
+        self.styled_line(PLAIN, text)
+    }
+
+    pub fn styled_line(&mut self, style: Style, text: impl Display) -> Result<()> {
+        self.styled(style, text)?;
+        self.write(PLAIN, |out| out.write_all(b"\n"))
+    }
+
+    /// Writes one value on a line of its own.
+    pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        self.write(PLAIN, |out| escape::write_json(out, value).and_then(|()| out.write_all(b"\n")))
+    }
+
+    /// Writes part of a file or patch: exactly, or on a terminal with controls escaped.
+    pub fn contents(&mut self, style: Style, bytes: &[u8]) -> Result<()> {
+        if !self.terminal {
+            return self.write(style, |out| out.write_all(bytes));
+        }
+        let mut text = [&self.unfinished, bytes].concat();
+        self.unfinished = text.split_off(escape::complete_length(&text));
+        self.write(style, |out| escape::write_text(out, &text))
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let unfinished = std::mem::take(&mut self.unfinished);
+        self.write(PLAIN, |out| escape::write_text(out, &unfinished).and_then(|()| out.flush()))
+    }
+
+    /// Says something on standard error, after the results so far.
+    pub fn note(&mut self, text: impl Display) -> Result<()> {
+        self.flush()?;
+        stderr_line(&text.to_string());
+        Ok(())
+    }
+
+    pub fn warn(&mut self, text: impl Display) -> Result<()> {
+        self.flush()?;
+        labelled(YELLOW, "warning", &text.to_string());
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        style: Style,
+        write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>,
+    ) -> Result<()> {
+        let out = &mut self.writer;
+        let written = if self.colour {
+            write!(out, "{style}").and_then(|()| write(out)).and_then(|()| write!(out, "{style:#}"))
+        } else {
+            write(out)
+        };
+        self.closed |= matches!(&written, Err(error) if error.kind() == io::ErrorKind::BrokenPipe);
+        written.context(|| "cannot write to standard output")
+    }
+}
+
+pub fn error(error: &Error) {
+    labelled(RED, "error", error.cause());
+    if let Some(next_step) = error.next_step() {
+        labelled(CYAN, "hint", next_step);
+    }
+}
+
+pub fn stderr_line(text: &str) {
+    write_stderr(&format!("{}\n", Printable(text.as_bytes())));
+}
+
+fn labelled(style: Style, label: &str, text: &str) {
+    let style = if io::stderr().is_terminal() && colour_allowed() { style.bold() } else { PLAIN };
+    write_stderr(&format!("{style}{label}:{style:#} {}\n", Printable(text.as_bytes())));
+}
+
+fn write_stderr(line: &str) {
+    // There is nowhere left to report a failure.
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+fn colour_allowed() -> bool {
+    env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && env::var_os("TERM").is_none_or(|terminal| terminal != "dumb")
+}
