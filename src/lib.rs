@@ -10,6 +10,7 @@ pub mod config;
 pub mod error;
 pub mod home;
 pub mod mounts;
+pub mod patch;
 pub mod path;
 pub mod view;
 
