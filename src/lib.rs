@@ -12,6 +12,7 @@ pub mod home;
 pub mod mounts;
 pub mod patch;
 pub mod path;
+pub mod reference;
 pub mod view;
 
 pub use error::{Error, Result};

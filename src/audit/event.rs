@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::path::RawPath;
@@ -33,6 +34,11 @@ pub mod kind {
     /// The types of operations that change the tree.
     pub const CHANGES: [&str; 10] =
         [CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK, SYMLINK];
+
+    pub const ALL: [&str; 19] = [
+        OPEN, LIST, LOOKUP, CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK,
+        SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK,
+    ];
 }
 
 pub type Hash = [u8; 32];
@@ -61,12 +67,28 @@ pub struct Event {
     pub payload: Payload,
 }
 
+impl Event {
+    pub fn time(&self) -> Timestamp {
+        Timestamp::from_microsecond(self.micros).unwrap_or(Timestamp::MAX)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ok,
     Denied,
     Failed,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Denied => "denied",
+            Self::Failed => "failed",
+        }
+    }
 }
 
 /// Who acted, and as part of what. Runs of events share one, so it is stored once.
@@ -114,12 +136,22 @@ impl Payload {
             None => self,
         }
     }
+
+    /// One of the other members.
+    pub fn get(&self, key: &str) -> Option<&Field> {
+        self.more.iter().find(|(name, _)| name == key).map(|(_, field)| field)
+    }
+
+    /// `path` and `to`, where present.
+    pub fn paths(&self) -> impl Iterator<Item = &RawPath> {
+        self.path.iter().chain(&self.to)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Field {
     Flag(bool),
-    /// Below 2^53, so that every JSON reader agrees on it.
+    /// From 2^53 up, JSON holds it as a string, so that every reader agrees on it.
     Number(u64),
     Text(Cow<'static, str>),
     Texts(Vec<String>),
@@ -170,11 +202,19 @@ pub enum ContentId {
     Chunks(Hash),
 }
 
+impl ContentId {
+    /// What the id's text starts with, and the hash whose hex follows.
+    pub(super) fn parts(&self) -> (&'static str, &Hash) {
+        match self {
+            Self::Sha256(hash) => ("sha256:", hash),
+            Self::Chunks(hash) => ("chunks:", hash),
+        }
+    }
+}
+
 impl fmt::Display for ContentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Sha256(hash) => write!(f, "sha256:{}", hex::encode(hash)),
-            Self::Chunks(hash) => write!(f, "chunks:{}", hex::encode(hash)),
-        }
+        let (scheme, hash) = self.parts();
+        write!(f, "{scheme}{}", hex::encode(hash))
     }
 }

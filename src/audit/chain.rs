@@ -1,0 +1,37 @@
+//! Links each event to the one before it.
+
+use std::sync::Arc;
+
+use super::event::{Event, Hash, Head, Identity, Origin};
+use super::json::Encoder;
+
+/// An event that has its place in a chain.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Linked {
+    pub event: Event,
+    pub origin: Arc<Origin>,
+    pub hash: Hash,
+}
+
+pub struct Chain {
+    encoder: Encoder,
+    head: Head,
+}
+
+impl Chain {
+    pub fn new(identity: Identity, head: Head) -> Self {
+        Self { encoder: Encoder::new(&identity), head }
+    }
+
+    /// Makes `event` the new head; its `seq` becomes the next one.
+    pub fn link(&mut self, mut event: Event, origin: Arc<Origin>) -> Linked {
+        event.seq = self.head.seq + 1;
+        let hash = self.encoder.hash(&event, &origin, &self.head.hash);
+        self.head = Head { seq: event.seq, hash };
+        Linked { event, origin, hash }
+    }
+
+    pub fn head(&self) -> Head {
+        self.head
+    }
+}
