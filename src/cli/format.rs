@@ -1,13 +1,18 @@
-//! Counts, times and tables for people to read.
+//! The spellings that commands share: counts, times, tables and contents in JSON.
 
 use std::fmt::Display;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::Serialize;
+use serde_json::{Map, Value};
 use unicode_width::UnicodeWidthStr;
 
-use super::output::{BOLD, Output, PLAIN};
+use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
+use crate::api::ChangeStatus;
 use crate::error::Result;
+use crate::path::RawPath;
 
 /// `1 file`, `2 files`.
 pub fn count(number: u64, noun: &str) -> String {
@@ -45,4 +50,33 @@ pub fn table<const N: usize>(
             row.iter().zip(widths).map(|(cell, width)| pad(cell, width + 2)).collect();
         out.styled_line(if index == 0 { BOLD } else { PLAIN }, line.trim_end())
     })
+}
+
+/// A changed path as `git diff --name-status` lists it.
+pub fn change_line(out: &mut Output, status: ChangeStatus, path: &RawPath) -> Result<()> {
+    let (style, letter) = match status {
+        ChangeStatus::Added => (GREEN, b"A\t"),
+        ChangeStatus::Deleted => (RED, b"D\t"),
+        ChangeStatus::Modified => (YELLOW, b"M\t"),
+    };
+    out.contents(style, letter)?;
+    out.line(path)
+}
+
+/// The JSON member that holds `bytes`: the first name for UTF-8, the second for base 64.
+pub fn bytes_member([text, base64]: [&str; 2], bytes: Vec<u8>) -> Map<String, Value> {
+    let (name, value) = match String::from_utf8(bytes) {
+        Ok(string) => (text, string),
+        Err(error) => (base64, BASE64_STANDARD.encode(error.as_bytes())),
+    };
+    Map::from_iter([(name.into(), value.into())])
+}
+
+/// A reply's JSON object with further members.
+#[derive(Serialize)]
+pub struct Extended<'a, T> {
+    #[serde(flatten)]
+    pub reply: &'a T,
+    #[serde(flatten)]
+    pub more: Map<String, Value>,
 }

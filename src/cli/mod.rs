@@ -4,7 +4,9 @@ mod commands;
 mod context;
 mod escape;
 pub mod format;
+mod mount_point;
 pub mod output;
+mod unpack;
 
 use std::env;
 use std::process::ExitCode;

@@ -33,13 +33,19 @@ pub fn store_exists(home: &Home) -> Result<bool> {
     Ok(exists)
 }
 
-/// Makes the directory ready for a daemon, or refuses it and changes nothing.
-pub fn prepare(home: &Home) -> Result<()> {
+/// Refuses a store inside a wardfs mount, where a daemon could end up waiting for itself.
+pub fn check_location(home: &Home) -> Result<()> {
     let resolved = nearest_existing(home.dir());
     let mut wardfs_mounts = mounts::list()?.into_iter().filter(mounts::HostMount::is_wardfs);
     if let Some(mount) = wardfs_mounts.find(|mount| resolved.starts_with(mount.path.as_path())) {
         return Err(refusal(home, &format!("it is inside the wardfs mount {}", mount.path)));
     }
+    Ok(())
+}
+
+/// Makes the directory ready for a daemon, or refuses it and changes nothing.
+pub fn prepare(home: &Home) -> Result<()> {
+    check_location(home)?;
     if store_exists(home)? {
         return Ok(());
     }

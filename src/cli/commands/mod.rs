@@ -1,14 +1,21 @@
 //! One module for each command: its arguments, and a `run` that carries it out.
 
+mod diff;
+mod doctor;
 mod explain;
+mod export;
 mod fsck;
 mod gc;
 mod list;
+mod mount;
 mod pin;
+mod rollback;
+mod show;
 mod snapshot;
 mod snapshots;
 mod status;
 mod stop;
+mod unmount;
 
 use clap::Subcommand;
 
@@ -32,10 +39,16 @@ pub fn with_refs(examples: &str) -> String {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Check FUSE, the kernel, the store and dead mounts, and name each fix
+    Doctor,
     /// List the workspaces
     List,
     /// Describe one workspace
     Status,
+    /// Mount the workspace; returns once it is usable
+    Mount(mount::Args),
+    /// Remove a mount, live or dead
+    Unmount(unmount::Args),
     /// Keep the workspace's present state, and print the snapshot's id
     Snapshot(snapshot::Args),
     /// List the snapshots, with why each is kept
@@ -44,6 +57,14 @@ pub enum Command {
     Pin(pin::Args),
     /// Let a pinned snapshot expire
     Unpin(pin::Args),
+    /// Bring an earlier state back, and print the snapshot that reverses this
+    Rollback(rollback::Args),
+    /// Show the changes between two states, as a patch that `git apply` takes
+    Diff(diff::Args),
+    /// Print a file or list a directory as it was
+    Show(show::Args),
+    /// Write the whole tree as plain files
+    Export(export::Args),
     /// Name the rule that decides what an agent may do with a path
     Explain(explain::Args),
     /// Check the store for damage: every workspace, or the one that -w names
@@ -57,12 +78,19 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &mut Context) -> Result<Exit> {
         match self {
+            Self::Doctor => doctor::run(context),
             Self::List => list::run(context),
             Self::Status => status::run(context),
+            Self::Mount(args) => mount::run(args, context),
+            Self::Unmount(args) => unmount::run(args, context),
             Self::Snapshot(args) => snapshot::run(args, context),
             Self::Snapshots => snapshots::run(context),
             Self::Pin(args) => pin::run(args, true, context),
             Self::Unpin(args) => pin::run(args, false, context),
+            Self::Rollback(args) => rollback::run(args, context),
+            Self::Diff(args) => diff::run(args, context),
+            Self::Show(args) => show::run(args, context),
+            Self::Export(args) => export::run(args, context),
             Self::Explain(args) => explain::run(args, context),
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),

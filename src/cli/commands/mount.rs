@@ -1,0 +1,51 @@
+//! `wardfs mount`
+
+use std::path::PathBuf;
+
+use super::status::describe_mount;
+use crate::api::{Mount, Unmount};
+use crate::cli::{Context, Exit, mount_point};
+use crate::error::{Error, Reason, Result};
+use crate::mounts;
+
+#[derive(clap::Args)]
+#[command(after_help = super::with_refs("\
+Examples:
+  wardfs -w demo mount /tmp/demo --agent coder
+  wardfs -w demo mount /tmp/then --at '1h ago'"))]
+pub struct Args {
+    /// An empty directory outside the workspace's root
+    dir: PathBuf,
+
+    /// The agent's name in the record
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+
+    /// Mount this earlier state, read-only
+    #[arg(long, value_name = "REF")]
+    at: Option<String>,
+
+    /// Let other users in, as far as the files' modes allow
+    #[arg(long)]
+    allow_other: bool,
+}
+
+pub fn run(Args { dir, agent, at, allow_other }: Args, context: &mut Context) -> Result<Exit> {
+    let dir = mount_point::resolve(&dir)?;
+    let mut client = context.client()?;
+    let mount = client.call(Mount { target: context.target(), dir, agent, at, allow_other })?;
+
+    let source = mounts::source(&context.home()?)?;
+    if mounts::at(&mount.path)?.is_none_or(|seen| seen.source != source) {
+        client.call(Unmount { dir: mount.path.clone(), lazy: true })?;
+        let cause = format!(
+            "the daemon is in another mount namespace, so {} would stay empty here",
+            mount.path
+        );
+        return Err(Error::new(Reason::DaemonUnavailable, cause)
+            .hint("run `wardfs stop` and mount again, or mount where the daemon was started"));
+    }
+    context.report(&mount, |out| {
+        out.line(format_args!("Mounted {} at {}.", mount.workspace, describe_mount(&mount)))
+    })
+}
