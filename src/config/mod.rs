@@ -1,9 +1,26 @@
-//! The configuration schema.
+//! Configuration: from a YAML file to the checked form that the store keeps.
+//!
+//! `yaml` reads a tree that remembers its lines, `keys` lists what each section may hold, `schema`
+//! turns the tree into declarations, `rules` checks their patterns, and `select` picks among them
+//! and finds their roots. A new key takes an entry in `keys`, a line in `schema` and a field here.
+
+mod keys;
+mod rules;
+mod schema;
+mod select;
+mod template;
+#[cfg(test)]
+mod tests;
+mod values;
+mod yaml;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::select::{Loaded, Selection, load, select};
+pub use self::template::template;
+pub use self::values::{check_name, parse_duration};
 use crate::path::RawPath;
 
 /// The name of a directory's own configuration file.

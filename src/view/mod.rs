@@ -6,7 +6,7 @@ pub(crate) mod pattern;
 mod patterns;
 pub mod secrets;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use foldhash::HashMap;
 

@@ -95,25 +95,55 @@ impl Pattern {
             && parts.next().is_some()
     }
 
+    /// Whether the pattern is sure to match every path that `parts` stand for, or an ancestor of it.
+    pub fn covers(&self, parts: &[Part], are_dirs: bool) -> bool {
+        let mut progress = self.reach(0);
+        for other in parts {
+            // A name always follows a `**`, so a pattern that ends on any next name covers it.
+            let ahead = match other {
+                Part::AnyDepth if !self.dirs_only => {
+                    self.step(progress, |own| own.includes(&Part::AnyName))
+                }
+                _ => 0,
+            };
+            if (progress | ahead) & self.complete() != 0 {
+                return true;
+            }
+            progress = self.step(progress, |own| own.includes(other));
+        }
+        progress & self.complete() != 0 && (are_dirs || !self.dirs_only)
+    }
+
+    /// False only if no path matches both patterns.
+    pub fn may_coincide(&self, other: &Self) -> bool {
+        !part_ways(self.parts.iter(), other.parts.iter())
+            && !part_ways(self.parts.iter().rev(), other.parts.iter().rev())
+    }
+
+    /// False only if no match of this is, holds or lies beneath a path that `parts` stand for.
+    pub fn may_touch(&self, parts: &[Part]) -> bool {
+        !part_ways(self.parts.iter(), parts.iter())
+    }
+
     fn complete(&self) -> Progress {
         1 << self.parts.len()
     }
 
     fn after(&self, path: &[u8]) -> Progress {
-        let mut progress = self.reach(0);
-        for name in names(path) {
-            let mut next = 0;
-            for (at, part) in self.parts.iter().enumerate() {
-                if progress & (1 << at) != 0 && part.matches(name) {
-                    next |= self.reach(if matches!(part, Part::AnyDepth) { at } else { at + 1 });
-                }
-            }
-            progress = next;
-            if progress == 0 {
-                break;
+        let step = |progress, name| {
+            Some(self.step(progress, |part| part.matches(name))).filter(|&next| next != 0)
+        };
+        names(path).try_fold(self.reach(0), step).unwrap_or(0)
+    }
+
+    fn step(&self, progress: Progress, fits: impl Fn(&Part) -> bool) -> Progress {
+        let mut next = 0;
+        for (at, part) in self.parts.iter().enumerate() {
+            if progress & (1 << at) != 0 && fits(part) {
+                next |= self.reach(if matches!(part, Part::AnyDepth) { at } else { at + 1 });
             }
         }
-        progress
+        next
     }
 
     /// Reaching a `**` also reaches what follows it.
@@ -150,6 +180,29 @@ impl Part {
             Self::AnyName | Self::AnyDepth => true,
         }
     }
+
+    /// Whether this is sure to match whatever `other` does.
+    fn includes(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::AnyDepth, _) | (Self::AnyName, Self::AnyName | Self::Glob(..)) => true,
+            (Self::Glob(own, _), Self::Glob(other, _)) => own == other,
+            (_, Self::Name(name)) => self.matches(name),
+            _ => false,
+        }
+    }
+}
+
+/// Whether two runs of parts differ on a name before either comes to a `**`.
+fn part_ways<'a>(
+    one: impl Iterator<Item = &'a Part>,
+    other: impl Iterator<Item = &'a Part>,
+) -> bool {
+    one.zip(other)
+        .take_while(|pair| !matches!(pair, (Part::AnyDepth, _) | (_, Part::AnyDepth)))
+        .any(|pair| match pair {
+            (Part::Name(name), part) | (part, Part::Name(name)) => !part.matches(name),
+            _ => false,
+        })
 }
 
 /// The name without its backslashes, unless it has a wildcard or ends in a lone backslash.

@@ -166,7 +166,7 @@ fn bad_patterns_are_refused() {
     );
 }
 
-fn random_patterns(rng: &mut fastrand::Rng) -> Vec<String> {
+pub fn random_patterns(rng: &mut fastrand::Rng) -> Vec<String> {
     let pattern = |rng: &mut fastrand::Rng| {
         let parts = ["a", "a", "b", "b", "c.k", "*", "*.k", "**"];
         let names: Vec<_> = (0..rng.usize(1..4)).map(|_| rng.choice(parts).unwrap()).collect();
@@ -177,7 +177,7 @@ fn random_patterns(rng: &mut fastrand::Rng) -> Vec<String> {
 }
 
 /// Every path of up to three names, shortest first.
-fn small_paths() -> Vec<String> {
+pub fn small_paths() -> Vec<String> {
     let names = ["a", "b", "c.k", "z"];
     let mut paths = names.map(String::from).to_vec();
     for parent in 0..4 + 16 {

@@ -1,0 +1,237 @@
+//! The keys of each section, and typed access to their values.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use super::values::quoted;
+use super::yaml::{Node, Place, Value};
+use crate::error::{Error, Result};
+
+pub struct Keys {
+    /// Where the section is, to follow "belongs".
+    position: &'static str,
+    supported: &'static [&'static str],
+    /// Keys of the schema whose feature this version lacks. Ignoring one would break its promise.
+    unsupported: &'static [&'static str],
+}
+
+pub const TOP: Keys = Keys {
+    position: "at the top level",
+    supported: &["workspace", "workspaces"],
+    unsupported: &[],
+};
+
+pub const WORKSPACE: Keys = Keys {
+    position: "directly under a workspace",
+    supported: &[
+        "name",
+        "id",
+        "version",
+        "agent",
+        "root",
+        "physical",
+        "exclude",
+        "view",
+        "lifecycle",
+    ],
+    unsupported: &[
+        "agents",
+        "sandbox",
+        "limits",
+        "inherits",
+        "overrides",
+        "required_indexes",
+        "required_toolchains",
+        "required_files",
+        "env_pinning",
+        "cache_policy",
+        "host",
+        "allow_symlink",
+        "on_drift",
+        "drift_grace",
+        "notify",
+    ],
+};
+
+pub const PHYSICAL: Keys =
+    Keys { position: "under `physical`", supported: &["type", "root"], unsupported: &[] };
+
+pub const VIEW: Keys = Keys {
+    position: "under `view`",
+    supported: &["read_write", "read_only", "hidden", "default", "snapshots"],
+    unsupported: &["ask"],
+};
+
+pub const LIFECYCLE: Keys = Keys {
+    position: "under `lifecycle`",
+    supported: &[
+        "on_task_end",
+        "snapshot_interval",
+        "snapshot_on_tool_call",
+        "retention_days",
+        "keep_last",
+        "keep_within",
+    ],
+    unsupported: &[],
+};
+
+const SECTIONS: [&Keys; 5] = [&TOP, &WORKSPACE, &PHYSICAL, &VIEW, &LIFECYCLE];
+
+impl Keys {
+    fn recognise(&self, written: &str, place: &Place) -> Result<&'static str> {
+        let key = written.replace('-', "_");
+        if let Some(known) = self.supported.iter().find(|known| **known == key) {
+            return Ok(known);
+        }
+        if self.unsupported.contains(&key.as_str()) {
+            return Err(unsupported(written, place));
+        }
+        // Enough of a long key to judge by, so that the comparison stays cheap.
+        let start: String = key.to_lowercase().chars().take(64).collect();
+        let likeness = |known: &str| strsim::normalized_damerau_levenshtein(&start, known);
+        let known = self.supported.iter().chain(self.unsupported).copied().rev();
+        let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
+        let hint = match SECTIONS.iter().find(|keys| keys.supported.contains(&key.as_str())) {
+            Some(section) => format!("it belongs {}", section.position),
+            None => format!("the nearest known key is `{nearest}`"),
+        };
+        let error = place.error(format!("unknown key {} {}", quoted(written), self.position));
+        Err(error.hint(hint).detail("key", written).detail("nearest", nearest))
+    }
+}
+
+pub fn unsupported(key: &str, place: &Place) -> Error {
+    let cause = format!("`{key}` is not supported by this version of wardfs");
+    place.error(cause).hint("remove it").detail("key", key)
+}
+
+/// A map whose keys are all supported.
+#[derive(Default)]
+pub struct Section<'a>(Vec<Field<'a>>);
+
+impl<'a> Section<'a> {
+    pub fn get(&self, key: &str) -> Option<Field<'a>> {
+        self.0.iter().copied().find(|field| field.key == key)
+    }
+
+    pub fn read<T>(&self, key: &str, read: impl Fn(Field<'a>) -> Result<T>) -> Result<Option<T>> {
+        self.get(key).map(read).transpose()
+    }
+
+    /// The section under `key`, which is empty if it is left out.
+    pub fn section(&self, key: &str, keys: &Keys) -> Result<Self> {
+        Ok(self.read(key, |field| field.section(keys))?.unwrap_or_default())
+    }
+}
+
+/// A value, with the key that it is under.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub key: &'static str,
+    pub place: &'a Place,
+    pub value: &'a Value,
+}
+
+impl<'a> Field<'a> {
+    pub fn new(key: &'static str, node: &'a Node) -> Self {
+        Self { key, place: &node.place, value: &node.value }
+    }
+
+    /// Whichever of two keys that exclude each other is given.
+    pub fn either(one: Option<Self>, other: Option<Self>, both: &str) -> Result<Option<Self>> {
+        match (one, other) {
+            (Some(one), Some(other)) => {
+                let later = if one.place.line > other.place.line { one } else { other };
+                Err(later.place.error(format!("{both} are both given")).hint("keep one of them"))
+            }
+            _ => Ok(one.or(other)),
+        }
+    }
+
+    pub fn section(self, keys: &Keys) -> Result<Section<'a>> {
+        let example = || format!("write keys such as `{}:`", keys.supported.first().unwrap_or(&""));
+        let entries = match self.value {
+            Value::Map(entries) => entries.as_slice(),
+            Value::Null(_) => &[],
+            _ => {
+                let cause = format!("expected keys and values {}", keys.position);
+                return Err(self.place.error(cause).hint(example()));
+            }
+        };
+        let mut section = Section::default();
+        for (Node { place, value: key }, node) in entries {
+            let (Value::Text(written) | Value::Null(written)) = key else {
+                return Err(place.error("a key is a list or a map").hint(example()));
+            };
+            let key = keys.recognise(written, place)?;
+            if section.get(key).is_some() {
+                let error = place.error(format!("`{key}` is given twice"));
+                return Err(error.hint("keep one of them: `-` and `_` in a key are the same"));
+            }
+            section.0.push(Field { key, place, value: &node.value });
+        }
+        Ok(section)
+    }
+
+    pub fn list(self) -> Result<impl Iterator<Item = Self>> {
+        let items = match self.value {
+            Value::List(items) => items.as_slice(),
+            Value::Null(_) => &[],
+            _ => return Err(self.wrong("a list, with `- ` before each item")),
+        };
+        Ok(items.iter().map(move |item| Self::new(self.key, item)))
+    }
+
+    pub fn text(self) -> Result<&'a str> {
+        self.parse("text", Some)
+    }
+
+    /// Text in which a lone `~`, YAML's null, is the home directory.
+    pub fn path(self) -> Result<&'a str> {
+        match self.value {
+            Value::Null(spelling) if spelling == "~" => Ok(spelling),
+            _ => self.parse("a path", Some),
+        }
+    }
+
+    pub fn flag(self) -> Result<bool> {
+        self.parse("`true` or `false`", |text| match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        })
+    }
+
+    pub fn number<T: FromStr + PartialOrd + Display>(self, range: RangeInclusive<T>) -> Result<T> {
+        let wanted = format!("a whole number from {} to {}", range.start(), range.end());
+        self.parse(&wanted, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
+        let words: Vec<_> = choices.iter().map(|(word, _)| quoted(word)).collect();
+        self.parse(&format!("one of {}", words.join(", ")), |text| {
+            let text = text.to_lowercase().replace('-', "_");
+            choices.iter().find(|(word, _)| *word == text).map(|&(_, choice)| choice)
+        })
+    }
+
+    fn parse<T>(self, wanted: &str, parse: impl Fn(&'a str) -> Option<T>) -> Result<T> {
+        match self.value {
+            Value::Text(text) if !text.is_empty() => parse(text),
+            _ => None,
+        }
+        .ok_or_else(|| self.wrong(wanted))
+    }
+
+    pub fn wrong(self, wanted: &str) -> Error {
+        let found = match self.value {
+            Value::Text(text) if !text.is_empty() => quoted(text),
+            Value::Text(_) | Value::Null(_) => "an empty value".to_owned(),
+            Value::List(_) => "a list here".to_owned(),
+            Value::Map(_) => "a map here".to_owned(),
+        };
+        let error = self.place.error(format!("`{}` cannot take {found}", self.key));
+        error.hint(format!("write {wanted}")).detail("key", self.key)
+    }
+}

@@ -1,0 +1,253 @@
+//! Finds the patterns that cannot mean what their writer meant.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::FILE_NAME;
+use super::keys::{Field, Section};
+use super::values::quoted;
+use super::yaml::Place;
+use crate::error::{Error, Result};
+use crate::path::RawPath;
+use crate::view::pattern::{Part, Pattern, refuse};
+
+/// In one workspace.
+const MAX_PATTERNS: usize = 1000;
+/// How much of a root is searched for a bare name before giving up on the warning.
+const MAX_SEARCHED_ENTRIES: usize = 50_000;
+
+pub struct Rules {
+    pub read_write: RuleList,
+    pub read_only: RuleList,
+    pub hidden: RuleList,
+    pub exclude: RuleList,
+}
+
+pub struct RuleList {
+    key: &'static str,
+    /// Whether an exception beneath a matched directory has no effect.
+    seals_directories: bool,
+    rules: Vec<Rule>,
+}
+
+struct Rule {
+    text: String,
+    place: Place,
+    pattern: Pattern,
+}
+
+impl Rules {
+    pub fn read(view: &Section, workspace: &Section) -> Result<Self> {
+        let mut room = MAX_PATTERNS;
+        let mut list = |section: &Section, key, seals_directories| -> Result<RuleList> {
+            let mut rules = Vec::new();
+            for item in section.read(key, Field::list)?.into_iter().flatten() {
+                room = room.checked_sub(1).ok_or_else(|| {
+                    let cause = format!("a workspace has more than {MAX_PATTERNS} patterns");
+                    item.place.error(cause).hint("name directories, or use wildcards")
+                })?;
+                rules.push(Rule::read(item)?);
+            }
+            Ok(RuleList { key, seals_directories, rules })
+        };
+        let rules = Self {
+            read_write: list(view, "read_write", false)?,
+            read_only: list(view, "read_only", false)?,
+            hidden: list(view, "hidden", true)?,
+            exclude: list(workspace, "exclude", true)?,
+        };
+        rules.hidden.check_sealed("use `default: hidden`")?;
+        rules.exclude.check_sealed("leave out `root` to start with an empty workspace")?;
+        rules.read_only.check_beneath(&rules.hidden)?;
+        rules.read_write.check_beneath(&rules.hidden)?;
+        rules.read_write.check_beneath(&rules.read_only)?;
+        rules.check_config_file()?;
+        Ok(rules)
+    }
+
+    /// Refuses patterns that spell out the root's own place on the host.
+    pub fn check_host_paths(&self, root: &Path) -> Result<()> {
+        self.of_view().chain(&self.exclude.rules).try_for_each(|rule| rule.check_host_path(root))
+    }
+
+    /// A warning for each pattern of the view that has no wildcard and misses what it names.
+    pub fn warnings(&self, root: &Path) -> Vec<String> {
+        let absent = absent_names(root, self.of_view().filter_map(Rule::bare_name).collect());
+        let missing = || format!("does not exist in {}", RawPath::from(root));
+        let problem = |rule: &Rule| {
+            let Some(path) = rule.pattern.literal() else {
+                return absent.contains(rule.bare_name()?).then(missing);
+            };
+            let path = root.join(OsStr::from_bytes(&path));
+            match path.canonicalize() {
+                Ok(target) if target == path => None,
+                Ok(target) => {
+                    let target = RawPath::from(target.strip_prefix(root).ok()?);
+                    Some(format!("leads through a symlink to {target}, which it does not cover"))
+                }
+                Err(error) => matches!(error.kind(), NotFound | NotADirectory).then(missing),
+            }
+        };
+        let warning = |rule: &Rule| {
+            problem(rule).map(|problem| format!("{}: {} {problem}", rule.place, quoted(&rule.text)))
+        };
+        self.of_view().filter_map(warning).collect()
+    }
+
+    fn of_view(&self) -> impl Iterator<Item = &Rule> {
+        [&self.read_write, &self.read_only, &self.hidden].into_iter().flat_map(|list| &list.rules)
+    }
+
+    fn check_config_file(&self) -> Result<()> {
+        let name = FILE_NAME.as_bytes();
+        let lifted = self.read_only.exceptions().any(|rule| rule.pattern.matches(name, false));
+        let names_it = |rule: &&Rule| rule.pattern.literal().is_some_and(|path| path == name);
+        match self.read_write.positive().find(names_it) {
+            Some(rule) if !lifted => Err(rule
+                .error("has no effect, because the configuration file is read-only")
+                .hint(format!("add `\"!{FILE_NAME}\"` under `read_only`"))),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl RuleList {
+    pub fn texts(&self) -> Vec<String> {
+        self.rules.iter().map(|rule| rule.text.clone()).collect()
+    }
+
+    fn positive(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| !rule.pattern.negated)
+    }
+
+    fn exceptions(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.pattern.negated)
+    }
+
+    /// A rule that is sure to take in all that `parts` stand for, whatever the exceptions other
+    /// than `asking` say.
+    fn covering(&self, parts: &[Part], are_dirs: bool, asking: &Rule) -> Option<&Rule> {
+        let near = |rule: &&Rule| !std::ptr::eq(*rule, asking) && rule.pattern.may_touch(parts);
+        let cover = self.positive().find(|rule| rule.pattern.covers(parts, are_dirs))?;
+        let lifts =
+            |rule: &Rule| !self.seals_directories || rule.pattern.may_coincide(&cover.pattern);
+        (!self.exceptions().filter(near).any(lifts)).then_some(cover)
+    }
+
+    fn check_beneath(&self, stricter: &Self) -> Result<()> {
+        for rule in self.positive() {
+            if let Some(cover) =
+                stricter.covering(&rule.pattern.parts, rule.pattern.dirs_only, rule)
+            {
+                let problem = format!(
+                    "under `{}` has no effect, because {} is stricter",
+                    self.key,
+                    stricter.cite(cover)
+                );
+                let remedy = if stricter.seals_directories {
+                    "narrow that rule"
+                } else {
+                    "add a `!` exception there"
+                };
+                return Err(rule.error(&problem).hint(format!("remove it, or {remedy}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_sealed(&self, instead_of_top: &str) -> Result<()> {
+        if let Some(rule) = self.positive().find(|rule| rule.pattern.parts.is_empty()) {
+            let problem = format!("under `{}` is the whole workspace", self.key);
+            return Err(rule.error(&problem).hint(instead_of_top));
+        }
+        for rule in self.exceptions() {
+            let ([parent @ .., Part::AnyDepth, _] | [parent @ .., _]) = &rule.pattern.parts[..]
+            else {
+                continue;
+            };
+            if let Some(cover) = self.covering(parent, true, rule) {
+                let problem = format!(
+                    "has no effect, because {} takes in a directory above it",
+                    self.cite(cover)
+                );
+                let dir = cover.text.trim_end_matches(['*', '/']);
+                let contents =
+                    if cover.text.ends_with('*') { "dir/*".into() } else { format!("{dir}/*") };
+                return Err(rule.error(&problem).hint(format!(
+                    "name the directory's contents, as in {}, and except each directory on the way down",
+                    quoted(&contents)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn cite(&self, rule: &Rule) -> String {
+        format!("{} under `{}` (line {})", quoted(&rule.text), self.key, rule.place.line)
+    }
+}
+
+impl Rule {
+    fn read(item: Field) -> Result<Self> {
+        let text = item
+            .path()
+            .map_err(|_| item.wrong("a pattern, in quotes if it starts with a symbol"))?;
+        let pattern = Pattern::parse(text).map_err(|error| item.place.mark(error))?;
+        let rule = Self { text: text.to_owned(), place: item.place.clone(), pattern };
+        if matches!(rule.body().split('/').next(), Some("~" | "$HOME" | "${HOME}")) {
+            let error = rule.error("is a path on the host");
+            return Err(error.hint("write it from the top of the workspace, as in `./private`"));
+        }
+        Ok(rule)
+    }
+
+    fn body(&self) -> &str {
+        self.text.strip_prefix('!').unwrap_or(&self.text)
+    }
+
+    /// The name, if the pattern is one name at any depth.
+    fn bare_name(&self) -> Option<&[u8]> {
+        match &self.pattern.parts[..] {
+            [Part::AnyDepth, part] => part.name(),
+            _ => None,
+        }
+    }
+
+    fn check_host_path(&self, root: &Path) -> Result<()> {
+        let path = Path::new(self.body());
+        let is_root = |dir: &&Path| {
+            dir.is_absolute()
+                && dir.parent().is_some()
+                && dir.canonicalize().is_ok_and(|dir| dir == root)
+        };
+        let Some(rest) = path.ancestors().find(is_root).and_then(|dir| path.strip_prefix(dir).ok())
+        else {
+            return Ok(());
+        };
+        let relative =
+            format!("{}./{}", if self.pattern.negated { "!" } else { "" }, rest.display());
+        let hint = format!("write it from the top of the workspace: {}", quoted(&relative));
+        Err(self.error("is a path on the host").hint(hint))
+    }
+
+    fn error(&self, problem: &str) -> Error {
+        self.place.mark(refuse(&self.text, problem))
+    }
+}
+
+/// Those of `names` that are known to be nowhere in the root.
+fn absent_names<'a>(root: &Path, mut names: BTreeSet<&'a [u8]>) -> BTreeSet<&'a [u8]> {
+    names.retain(|name| root.join(OsStr::from_bytes(name)).symlink_metadata().is_err());
+    let walk =
+        ignore::WalkBuilder::new(root).standard_filters(false).same_file_system(true).build();
+    for (searched, entry) in walk.flatten().skip(1).enumerate() {
+        if names.is_empty() || searched == MAX_SEARCHED_ENTRIES {
+            return BTreeSet::new();
+        }
+        names.remove(entry.file_name().as_bytes());
+    }
+    names
+}

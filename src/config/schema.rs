@@ -1,0 +1,127 @@
+//! What a file declares, checked as far as is possible without looking at any root.
+
+use std::path::Path;
+
+use super::keys::{self, Field, Section};
+use super::rules::Rules;
+use super::values::{check_name, parse_duration};
+use super::yaml::{self, Place};
+use super::{Class, Lifecycle, OnTaskEnd, ViewConfig, WorkspaceConfig};
+use crate::error::{Error, Reason, Result};
+
+pub struct Document {
+    /// Whether the file has `workspace:` rather than `workspaces:`.
+    pub is_single: bool,
+    pub declarations: Vec<Declaration>,
+}
+
+pub struct Declaration {
+    pub place: Place,
+    pub name: Option<String>,
+    /// As written.
+    pub root: Option<(String, Place)>,
+    pub rules: Rules,
+    /// Complete but for its name and root.
+    pub config: WorkspaceConfig,
+}
+
+pub fn read(file: &Path) -> Result<Document> {
+    let node = yaml::read(file)?;
+    let top = Field::new("", &node).section(&keys::TOP)?;
+    let (one, many) = (top.get("workspace"), top.get("workspaces"));
+    let declarations = match Field::either(one, many, "`workspace` and `workspaces`")? {
+        Some(field) if one.is_some() => vec![declaration(field)?],
+        Some(field) => field.list()?.map(declaration).collect::<Result<_>>()?,
+        None => vec![],
+    };
+    if declarations.is_empty() {
+        let hint =
+            "add `workspace:`, or a list under `workspaces:`; `wardfs init` writes an example";
+        let mut place = node.place.clone();
+        place.line = many.map_or(1, |list| list.place.line);
+        return Err(place.error("no workspace is declared").hint(hint));
+    }
+    Ok(Document { is_single: one.is_some(), declarations })
+}
+
+fn declaration(field: Field) -> Result<Declaration> {
+    let workspace = field.section(&keys::WORKSPACE)?;
+    let physical = workspace.section("physical", &keys::PHYSICAL)?;
+    let view = workspace.section("view", &keys::VIEW)?;
+    physical.read("type", physical_type)?;
+    let name = Field::either(workspace.get("name"), workspace.get("id"), "`name` and `id`")?;
+    let root =
+        Field::either(workspace.get("root"), physical.get("root"), "`root` and `physical.root`")?;
+    let rules = Rules::read(&view, &workspace)?;
+    let classes = [
+        ("read_write", Class::ReadWrite),
+        ("read_only", Class::ReadOnly),
+        ("hidden", Class::Hidden),
+    ];
+    let config = WorkspaceConfig {
+        name: String::new(),
+        root: None,
+        version: workspace.read("version", Field::text)?.map(str::to_owned),
+        agent: workspace.read("agent", |field| valid_name("agent", field))?,
+        exclude: rules.exclude.texts(),
+        view: ViewConfig {
+            read_write: view.get("read_write").map(|_| rules.read_write.texts()),
+            read_only: rules.read_only.texts(),
+            hidden: rules.hidden.texts(),
+            default: view.read("default", |field| field.choice(&classes))?,
+            snapshots: view.read("snapshots", Field::flag)?,
+            secrets: vec![],
+        },
+        lifecycle: lifecycle(&workspace.section("lifecycle", &keys::LIFECYCLE)?)?,
+    };
+    Ok(Declaration {
+        place: field.place.clone(),
+        name: name.map(|field| valid_name("workspace", field)).transpose()?,
+        root: root
+            .map(|root| root.path().map(|path| (path.into(), root.place.clone())))
+            .transpose()?,
+        rules,
+        config,
+    })
+}
+
+fn physical_type(field: Field) -> Result<()> {
+    let in_memory = field.choice(&[("local", false), ("memory", true)])?;
+    if in_memory { Err(keys::unsupported("physical.type: memory", field.place)) } else { Ok(()) }
+}
+
+fn lifecycle(section: &Section) -> Result<Lifecycle> {
+    use OnTaskEnd::*;
+    let endings = [
+        ("keep", Keep),
+        ("apply", Apply),
+        ("snapshot", Snapshot),
+        ("archive", Archive),
+        ("destroy", Destroy),
+    ];
+    let count = |field: Field| field.number(0..=u32::MAX);
+    let interval = |field: Field| field.number(1..=u64::from(u32::MAX));
+    let seconds = |field| from_text(field, |text| Ok(parse_duration(text)?.as_secs()));
+    Ok(Lifecycle {
+        on_task_end: section
+            .read("on_task_end", |field| field.choice(&endings))?
+            .unwrap_or_default(),
+        snapshot_interval: section.read("snapshot_interval", interval)?,
+        snapshot_on_tool_call: section.read("snapshot_on_tool_call", Field::flag)?,
+        retention_days: section.read("retention_days", count)?,
+        keep_last: section.read("keep_last", count)?,
+        keep_within_seconds: section.read("keep_within", seconds)?,
+    })
+}
+
+fn valid_name(what: &str, field: Field) -> Result<String> {
+    from_text(field, |name| check_name(what, name).map(|()| name.to_owned()))
+}
+
+/// Reads a value with a parser that the command line shares, and blames its error on the file.
+fn from_text<T>(field: Field, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+    parse(field.text()?).map_err(|usage| {
+        let error = Error::new(Reason::BadConfig, usage.cause()).detail("key", field.key);
+        field.place.mark(error.hint(usage.next_step().unwrap_or("correct it")))
+    })
+}

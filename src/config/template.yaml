@@ -1,0 +1,34 @@
+# Read by `wardfs create`. Remove the `# ` before a setting to use it.
+#
+# Patterns are as in .gitignore: `./a` is `a` at the top, and a bare `a` is any file or
+# directory of that name. Put quotes around one that starts with `*` or `!`.
+workspace:
+  name: "{name}"
+
+  # The directory to import, relative to this file. Agents work on a copy of it.
+  root: .
+
+  # The agent's name in the record when a mount gives none.
+  # agent: coder
+
+  # Paths to leave out of the workspace.
+  # exclude: [node_modules, ./target]
+
+  # What an agent may see and change. The strictest matching list wins.
+  view:
+    # These do not exist for the agent. Secret files that git does not track, such as .env
+    # and private keys, are hidden already; "!.env" here would show one.
+    # hidden: [./private, "*.sqlite"]
+
+    # These can be read but not changed. This file is read-only already.
+    # read_only: [./docs, "!./docs/notes.md"]
+
+    # With this list, whatever is not on it is read-only.
+    # read_write: [./src, ./tests, ./docs/notes.md]
+
+    # Whether earlier states can be browsed under .snapshots in a mount.
+    # snapshots: true
+
+  lifecycle:
+    # Take a snapshot after this many changes.
+    # snapshot_interval: 100
