@@ -2,6 +2,8 @@
 
 mod launch;
 mod store_dir;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;

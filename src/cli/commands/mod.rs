@@ -1,11 +1,13 @@
 //! One module for each command: its arguments, and a `run` that carries it out.
 
+mod create;
 mod diff;
 mod doctor;
 mod explain;
 mod export;
 mod fsck;
 mod gc;
+mod init;
 mod list;
 mod mount;
 mod pin;
@@ -39,8 +41,12 @@ pub fn with_refs(examples: &str) -> String {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Write a commented wardfs.yaml
+    Init(init::Args),
     /// Check FUSE, the kernel, the store and dead mounts, and name each fix
     Doctor,
+    /// Make a workspace from a directory or a configuration file
+    Create(create::Args),
     /// List the workspaces
     List,
     /// Describe one workspace
@@ -78,7 +84,9 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &mut Context) -> Result<Exit> {
         match self {
+            Self::Init(args) => init::run(args, context),
             Self::Doctor => doctor::run(context),
+            Self::Create(args) => create::run(args, context),
             Self::List => list::run(context),
             Self::Status => status::run(context),
             Self::Mount(args) => mount::run(args, context),
