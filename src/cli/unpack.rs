@@ -237,7 +237,11 @@ mod tests {
         add(&mut unpacker, node("", libc::S_IFDIR | 0o750)).unwrap();
         add(&mut unpacker, node("d", libc::S_IFDIR | 0o555)).unwrap();
         add(&mut unpacker, node("fifo", libc::S_IFIFO | 0o640)).unwrap();
-        let file = ExportedNode { size: 8 << 20, ..node("d/f", libc::S_IFREG | 0o4444) };
+        let file = ExportedNode {
+            size: 8 << 20,
+            xattrs: vec![("user.k".into(), b"v".to_vec())],
+            ..node("d/f", libc::S_IFREG | 0o4444)
+        };
         add(&mut unpacker, file).unwrap();
         unpacker.take(Part::Item(Exported::Extent { offset: 1 << 20 })).unwrap();
         unpacker.take(Part::Bytes(b"data")).unwrap();
@@ -254,6 +258,7 @@ mod tests {
         assert!(stat("fifo").file_type().is_fifo());
         assert_eq!((stat("g").ino(), stat("g").size()), (stat("d/f").ino(), 8 << 20));
         assert!(stat("g").blocks() < 1024);
+        assert_eq!(xattr::get(top.path().join("g"), "user.k").unwrap().unwrap(), b"v");
         assert!(fs::read(top.path().join("g")).unwrap()[1 << 20..].starts_with(b"data\0"));
         fs::set_permissions(top.path().join("d"), fs::Permissions::from_mode(0o700)).unwrap();
     }
