@@ -9,6 +9,7 @@ mod fsck;
 mod gc;
 mod init;
 mod list;
+mod log;
 mod mount;
 mod pin;
 mod rollback;
@@ -18,6 +19,7 @@ mod snapshots;
 mod status;
 mod stop;
 mod unmount;
+mod verify;
 
 use clap::Subcommand;
 
@@ -73,6 +75,10 @@ pub enum Command {
     Export(export::Args),
     /// Name the rule that decides what an agent may do with a path
     Explain(explain::Args),
+    /// Print the record: who did what, oldest first
+    Log(log::Args),
+    /// Check that nobody has altered the record
+    Verify(verify::Args),
     /// Check the store for damage: every workspace, or the one that -w names
     Fsck(fsck::Args),
     /// Reclaim the space that nothing uses
@@ -100,6 +106,8 @@ impl Command {
             Self::Show(args) => show::run(args, context),
             Self::Export(args) => export::run(args, context),
             Self::Explain(args) => explain::run(args, context),
+            Self::Log(args) => log::run(args, context),
+            Self::Verify(args) => verify::run(args, context),
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),
             Self::Stop => stop::run(context),

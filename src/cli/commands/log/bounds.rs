@@ -1,0 +1,114 @@
+//! Turns `--since`, `--until` and `-n` into a range of events, from the record alone.
+
+use std::ops::RangeInclusive;
+
+use crate::audit::{Field, Filter, Order, Payload, Reader, kind};
+use crate::error::{Error, Reason, Result};
+use crate::reference::Reference;
+
+/// Never reaches past the record's present end.
+pub fn between(
+    reader: &Reader,
+    since: Option<&str>,
+    until: Option<&str>,
+) -> Result<RangeInclusive<u64>> {
+    let last = reader.last_seq()?;
+    let position = |typed: Option<&str>, lead| {
+        typed.map(|typed| position(reader, typed, lead, last)).transpose()
+    };
+    // An event at the very time of `--since` is included.
+    let start = position(since, 1)?.unwrap_or(0) + 1;
+    Ok(start..=position(until, 0)?.unwrap_or(last).min(last))
+}
+
+/// Narrows `seqs` to its last `count` matches.
+pub fn last_matches(
+    reader: &Reader,
+    filter: &Filter,
+    seqs: RangeInclusive<u64>,
+    count: usize,
+) -> RangeInclusive<u64> {
+    let Some(skipped) = count.checked_sub(1) else { return seqs.end() + 1..=*seqs.end() };
+    // Errors come up again when the range is printed.
+    let first = reader.scan(filter, seqs.clone(), Order::NewestFirst).flatten().nth(skipped);
+    first.map_or(*seqs.start(), |stored| stored.linked.event.seq)..=*seqs.end()
+}
+
+/// The last event before the moment named; a time counts as `lead` microseconds earlier.
+fn position(reader: &Reader, typed: &str, lead: i64, last: u64) -> Result<u64> {
+    let seq = match typed.parse()? {
+        Reference::Time(time) => {
+            return Ok(reader.seq_at(time.as_microsecond() - lead)?.unwrap_or(0));
+        }
+        Reference::Seq(seq) | Reference::Snapshot(seq) => (seq <= last).then_some(seq),
+        Reference::Label(label) => {
+            let label = Field::from(label);
+            newest(reader, kind::SNAPSHOT, last, |payload| payload.get("label") == Some(&label))
+        }
+        Reference::Base => newest(reader, kind::IMPORT, last, |_| true),
+        Reference::Green => None,
+    };
+    seq.ok_or_else(|| {
+        Error::new(
+            Reason::UnknownRef,
+            format!("'{typed}' is not in the record, which ends at event {last}"),
+        )
+        .hint("give a time such as '10m ago', or see `wardfs snapshots`")
+    })
+}
+
+fn newest(reader: &Reader, kind: &str, last: u64, fits: impl Fn(&Payload) -> bool) -> Option<u64> {
+    let filter = Filter { kinds: vec![kind.to_owned()], ..Filter::default() };
+    let events = reader.scan(&filter, 1..=last, Order::NewestFirst).flatten();
+    events
+        .map(|stored| stored.linked.event)
+        .find(|event| fits(&event.payload))
+        .map(|event| event.seq)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audit::{Chain, Event, Head, Identity, Outcome, Writer};
+
+    /// Event N happens N seconds into 1970.
+    fn record(directory: &tempfile::TempDir) -> Reader {
+        let identity = Identity { id: "id".into(), name: "name".into() };
+        let mut chain = Chain::new(identity.clone(), Head::default());
+        let kinds = ["import", "snapshot", "write", "snapshot", "write", "open"];
+        let link = |(kind, second): (&'static str, i64)| {
+            let (micros, payload) = (second * 1_000_000, Payload::default().with("label", "good"));
+            let event = Event { seq: 0, micros, kind: kind.into(), outcome: Outcome::Ok, payload };
+            chain.link(event, Default::default())
+        };
+        let events: Vec<_> = kinds.into_iter().zip(1..).map(link).collect();
+        let path = directory.path().join("audit.db");
+        Writer::create(&path, &identity).unwrap().append(&events).unwrap();
+        Reader::open(&path).unwrap()
+    }
+
+    #[test]
+    fn since_leaves_out_the_event_it_names_but_not_the_time() {
+        let directory = tempfile::tempdir().unwrap();
+        let reader = record(&directory);
+        let range = |since, until| between(&reader, since, until).map_err(|error| error.reason());
+        assert_eq!(range(None, None), Ok(1..=6));
+        assert_eq!(range(Some("@2"), Some("s4")), Ok(3..=4));
+        assert_eq!(range(Some("base"), Some("good")), Ok(2..=4));
+        assert_eq!(range(Some("1970-01-01T00:00:02Z"), Some("1970-01-01T00:00:05Z")), Ok(2..=5));
+        assert_eq!(range(Some("1960-01-01"), Some("1m ago")), Ok(1..=6));
+        for unknown in ["@7", "s7", "bad", "7"] {
+            assert_eq!(range(Some(unknown), None), Err(Reason::UnknownRef));
+        }
+    }
+
+    #[test]
+    fn the_last_events_are_counted_among_the_matches() {
+        let directory = tempfile::tempdir().unwrap();
+        let reader = record(&directory);
+        let writes = Filter { kinds: vec!["write".into()], ..Filter::default() };
+        let last = |count| last_matches(&reader, &writes, 1..=6, count);
+        assert_eq!([last(1), last(2), last(3)], [5..=6, 3..=6, 1..=6]);
+        assert!(last(0).is_empty());
+    }
+}
