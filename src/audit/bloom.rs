@@ -14,7 +14,7 @@ use super::event::Outcome;
 use super::filter::Filter;
 use crate::path::RawPath;
 
-const BLOCK_EVENTS: u64 = 1024;
+pub(super) const BLOCK_EVENTS: u64 = 1024;
 /// Fills one database page.
 const BYTES: usize = 4000;
 const PROBES: u32 = 5;

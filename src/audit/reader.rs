@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, types::FromSql};
 
@@ -23,6 +23,7 @@ const MAX_SEQ: u64 = i64::MAX.cast_unsigned();
 
 pub struct Reader {
     pub(super) db: Connection,
+    pub(super) path: PathBuf,
     identity: Identity,
 }
 
@@ -36,7 +37,7 @@ impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
         let (db, identity) = schema::open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
             .context(|| format!("cannot read the record {}", RawPath::from(path)))?;
-        Ok(Self { db, identity })
+        Ok(Self { db, path: path.to_owned(), identity })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -83,6 +84,13 @@ impl Reader {
     /// Checks every event. `expected` is a head that the chain is known to have reached.
     pub fn verify(&self, expected: Option<Head>) -> Result<Verdict> {
         verify::verify(self, expected)
+    }
+
+    /// Zeros if the row before is missing or malformed, which reading that row reports.
+    pub(super) fn hash_before(&self, seq: u64) -> Result<Hash> {
+        let select = "SELECT hash FROM events WHERE seq = ? - 1 AND seq > 0 \
+                      AND typeof(hash) = 'blob' AND length(hash) = 32";
+        Ok(self.value(select, [seq])?.unwrap_or_default())
     }
 
     fn nearest_seq(&self, seqs: &RangeInclusive<u64>, order: Order) -> Result<Option<u64>> {
@@ -156,8 +164,7 @@ impl Scan<'_> {
     }
 
     fn read(&mut self, seqs: RangeInclusive<u64>) -> Result<()> {
-        let before = "SELECT hash FROM events WHERE seq < ? ORDER BY seq DESC LIMIT 1";
-        let mut last_hash: Hash = self.reader.value(before, [seqs.start()])?.unwrap_or_default();
+        let mut last_hash = self.reader.hash_before(*seqs.start())?;
         self.decoder.read(&self.reader.db, seqs, |seq, linked| {
             match linked.context(|| format!("cannot read event {seq}")) {
                 Ok(linked) => {

@@ -42,7 +42,12 @@ pub(super) fn open(path: &Path, access: OpenFlags) -> Result<(Connection, Identi
     }
     let db = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    let version: i64 = db.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+    // The first read makes SQLite create the `-wal` and `-shm` files.
+    let version = db.query_row("PRAGMA user_version", [], |row| row.get(0));
+    let version: i64 = version.map_err(|error| match Error::from(error) {
+        error if error.reason() != Reason::Io => error,
+        error => error.hint("check that its directory is writable and its disk is not full"),
+    })?;
     if version > VERSION {
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let cause = format!("it has format {version}, and this wardfs knows only {VERSION}");

@@ -1,8 +1,13 @@
 //! Checks the chain in a record's database.
 
+use std::num::NonZero;
+use std::panic::resume_unwind;
+use std::path::Path;
+use std::thread;
+
 use serde::{Deserialize, Serialize};
 
-use super::bloom::{Bloom, block_of};
+use super::bloom::{BLOCK_EVENTS, Bloom, block_of};
 use super::chain::Linked;
 use super::event::Head;
 use super::json::Encoder;
@@ -10,6 +15,8 @@ use super::reader::Reader;
 use super::rows::Decoder;
 use super::schema;
 use crate::error::{Error, Reason, Result};
+
+const MAX_THREADS: usize = 4;
 
 pub(super) const MISSING: &str = "it is missing or out of place";
 pub(super) const ALTERED: &str = "it does not match its hash";
@@ -44,10 +51,45 @@ pub(super) fn require(holds: bool, otherwise: &str) -> Result<()> {
 }
 
 pub(super) fn verify(reader: &Reader, expected: Option<Head>) -> Result<Verdict> {
-    let encoder = Encoder::new(reader.identity());
-    let mut check =
-        Check { encoder, good: Head::default(), expected: expected.unwrap_or_default() };
-    let result = check.all(reader);
+    let expected = expected.unwrap_or_default();
+    let last = match extent(reader) {
+        Ok(last) => last,
+        Err(error) => return Verdict::after(0, Err(error)),
+    };
+    // Each part starts from the stored hash before it, which the part before it checks.
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
+    let part = last.div_ceil(threads as u64).max(1).next_multiple_of(BLOCK_EVENTS);
+    let path = &reader.path;
+    let verdicts = thread::scope(|scope| {
+        let starts = (0..threads as u64).map(|index| index * part).filter(|&after| after < last);
+        let spawn = |after| {
+            let check = move || check_part(path, after, last.min(after + part), expected);
+            thread::Builder::new().spawn_scoped(scope, check)
+        };
+        let running = starts.map(spawn).collect::<Result<Vec<_>, _>>()?;
+        let finished = running.into_iter().map(|part| part.join());
+        finished
+            .map(|part| part.unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect::<Result<Vec<_>>>()
+    })?;
+    verdicts.into_iter().find(|verdict| !verdict.ok).map(Ok).unwrap_or_else(|| {
+        let cut = format!("it is missing: the chain had reached event {}", expected.seq);
+        Verdict::after(last, require(last >= expected.seq, &cut))
+    })
+}
+
+/// The last seq.
+fn extent(reader: &Reader) -> Result<u64> {
+    let stray = reader.value::<i64>("SELECT seq FROM events WHERE seq < 1", [])?;
+    require(stray.is_none(), "a row was put before it")?;
+    reader.last_seq()
+}
+
+fn check_part(path: &Path, after: u64, last: u64, expected: Head) -> Result<Verdict> {
+    let reader = Reader::open(path)?;
+    let good = Head { seq: after, ..Head::default() };
+    let mut check = Check { encoder: Encoder::new(reader.identity()), good, expected };
+    let result = check.up_to(&reader, last);
     Verdict::after(check.good.seq, result)
 }
 
@@ -58,9 +100,9 @@ struct Check {
 }
 
 impl Check {
-    fn all(&mut self, reader: &Reader) -> Result<()> {
+    fn up_to(&mut self, reader: &Reader, last: u64) -> Result<()> {
         let mut decoder = Decoder::default();
-        let last = reader.last_seq()?;
+        self.good.hash = reader.hash_before(self.good.seq + 1)?;
         while self.good.seq < last {
             let block = block_of(self.good.seq + 1);
             let end = last.min(*block.end());
@@ -70,12 +112,6 @@ impl Check {
                 self.one(&linked?, &bloom)
             })?;
             require(self.good.seq == end, MISSING)?;
-        }
-        let cut = format!("it is missing: the chain had reached event {}", self.expected.seq);
-        require(last >= self.expected.seq, &cut)?;
-        if reader.value::<i64>("SELECT seq FROM events WHERE seq < 1", [])?.is_some() {
-            self.good = Head::default();
-            return require(false, "a row was put before it");
         }
         Ok(())
     }

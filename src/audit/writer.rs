@@ -136,8 +136,9 @@ fn update_blooms(db: &Connection, events: &[Linked]) -> Result<()> {
 /// The ids of texts that were stored lately.
 #[derive(Default)]
 struct Texts {
-    /// Apart from the others, so that they are never forgotten and keep their short ids.
+    /// Types and `more` have few values. Apart, they are seldom forgotten and keep their short ids.
     kinds: Interner,
+    more: Interner,
     others: Interner,
     origins: Recent<i64>,
     json: Json,
@@ -157,7 +158,7 @@ impl Texts {
         if payload.more.is_empty() {
             return Ok(None);
         }
-        self.others.id(db, &self.json.restart().more(payload).text()).map(Some)
+        self.more.id(db, &self.json.restart().more(payload).text()).map(Some)
     }
 }
 
