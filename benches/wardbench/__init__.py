@@ -1,0 +1,1 @@
+"""Measures wardfs beside ext4, other FUSE filesystems and a shadow git repository."""
