@@ -1,0 +1,152 @@
+//! The store's workspaces, and each one's snapshots.
+
+use rusqlite::{Connection, Params, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::database::{from_blob, to_blob};
+use super::inode::{Ino, Seq, Time, TreeId};
+use crate::audit::{Head, Identity};
+use crate::config::WorkspaceConfig;
+use crate::error::{Error, Reason, Result};
+use crate::path::RawPath;
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub tree: TreeId,
+    pub identity: Identity,
+    pub config: WorkspaceConfig,
+    pub created_micros: i64,
+    /// As of the last checkpoint.
+    pub tip: Tip,
+    pub horizon: Seq,
+}
+
+/// Where a workspace goes on from.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tip {
+    pub head: Head,
+    pub micros: i64,
+    pub next_ino: Ino,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub seq: Seq,
+    pub micros: i64,
+    pub label: Option<String>,
+    pub cause: Cause,
+    pub pinned: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    Manual,
+    Interval,
+    Rollback,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Manual => "manual",
+            Self::Interval => "interval",
+            Self::Rollback => "rollback",
+        }
+    }
+}
+
+fn select(db: &Connection, condition: &str, values: impl Params) -> Result<Vec<Listed>> {
+    let columns = "tree, id, name, config, created, tip, horizon";
+    let query = format!("SELECT {columns} FROM workspaces WHERE {condition} ORDER BY name");
+    let mut query = db.prepare_cached(&query)?;
+    query.query_and_then(values, listed)?.collect()
+}
+
+fn listed(row: &Row) -> Result<Listed> {
+    let identity = Identity { id: row.get(1)?, name: row.get(2)? };
+    let config = serde_json::from_str(&row.get::<_, String>(3)?).map_err(|error| {
+        let cause = format!("the stored configuration of {} is unreadable: {error}", identity.name);
+        Error::new(Reason::Damaged, cause)
+    })?;
+    let (tree, created_micros, horizon) = (TreeId(row.get(0)?), row.get(4)?, row.get(6)?);
+    Ok(Listed { tree, identity, config, created_micros, tip: from_blob(row, 5)?, horizon })
+}
+
+pub fn all(db: &Connection) -> Result<Vec<Listed>> {
+    select(db, "ready", [])
+}
+
+pub fn unfinished(db: &Connection) -> Result<Vec<Listed>> {
+    select(db, "NOT ready", [])
+}
+
+pub fn by_tree(db: &Connection, tree: TreeId) -> Result<Option<Listed>> {
+    Ok(select(db, "tree = ?", [tree.0])?.pop())
+}
+
+pub fn by_name_or_id(db: &Connection, name: &str) -> Result<Vec<Listed>> {
+    select(db, "(name = ?1 OR id = ?1) AND ready", [name])
+}
+
+pub fn by_root(db: &Connection, root: &RawPath) -> Result<Vec<Listed>> {
+    select(db, "root = ? AND ready", [&root.0])
+}
+
+pub fn check_name_is_free(db: &Connection, name: &str) -> Result<()> {
+    if select(db, "name = ?1 OR id = ?1", [name])?.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(Reason::WorkspaceExists, format!("a workspace named {name} exists already"))
+        .hint(format!("use it with `-w {name}`, or choose another name")))
+}
+
+/// Reserves the name for a workspace that stays unlisted until [`finish`].
+pub fn begin(db: &Connection, config: &WorkspaceConfig) -> Result<Listed> {
+    check_name_is_free(db, &config.name)?;
+    let id = hex::encode(&uuid::Uuid::new_v4().as_bytes()[..8]);
+    let created_micros = Time::now().micros();
+    let tip = Tip { head: Head::default(), micros: 0, next_ino: Ino::TOP };
+    let root = config.root.as_ref().map(|root| &root.0);
+    db.execute(
+        "INSERT INTO workspaces (id, name, root, config, created, tip) VALUES (?, ?, ?, '{}', ?, ?)",
+        params![id, config.name, root, created_micros, to_blob(&tip)?],
+    )?;
+    let tree = TreeId(db.last_insert_rowid() as u32);
+    let identity = Identity { id, name: config.name.clone() };
+    Ok(Listed { tree, identity, config: config.clone(), created_micros, tip, horizon: 0 })
+}
+
+pub fn finish(db: &Connection, tree: TreeId, config: &WorkspaceConfig) -> Result<()> {
+    let config = serde_json::to_string(config).map_err(std::io::Error::from)?;
+    db.execute(
+        "UPDATE workspaces SET ready = 1, config = ? WHERE tree = ?",
+        params![config, tree.0],
+    )?;
+    Ok(())
+}
+
+pub fn remove(db: &Connection, tree: TreeId) -> Result<()> {
+    for table in ["inodes", "entries", "snapshots", "unsealed", "workspaces"] {
+        db.execute(&format!("DELETE FROM {table} WHERE tree = ?"), [tree.0])?;
+    }
+    Ok(())
+}
+
+pub fn save_tip(db: &Connection, tree: TreeId, tip: &Tip) -> Result<()> {
+    let mut update = db.prepare_cached("UPDATE workspaces SET tip = ? WHERE tree = ?")?;
+    update.execute(params![to_blob(tip)?, tree.0])?;
+    Ok(())
+}
+
+/// Oldest first.
+pub fn snapshots(db: &Connection, tree: TreeId) -> Result<Vec<Snapshot>> {
+    let mut query =
+        db.prepare_cached("SELECT snapshot FROM snapshots WHERE tree = ? ORDER BY seq")?;
+    Ok(query.query_map([tree.0], |row| from_blob(row, 0))?.collect::<Result<_, _>>()?)
+}
+
+pub(super) fn save_snapshot(db: &Connection, tree: TreeId, snapshot: &Snapshot) -> Result<()> {
+    let mut insert = db.prepare_cached("REPLACE INTO snapshots VALUES (?, ?, ?)")?;
+    insert.execute(params![tree.0, snapshot.seq, to_blob(snapshot)?])?;
+    Ok(())
+}

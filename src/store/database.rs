@@ -1,0 +1,121 @@
+//! The store's SQLite database: its schema, one writer, and a pool of readers.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Context, Error, Reason, Result};
+
+/// Of everything in the store but the records, which carry their own.
+pub const FORMAT: u32 = 1;
+const SCHEMA: &str = include_str!("schema.sql");
+const MOST_IDLE_READERS: usize = 4;
+
+pub struct Database {
+    path: PathBuf,
+    readers: Mutex<Vec<Connection>>,
+    // Dropped last, because only a connection that may write tidies up the log.
+    writer: Mutex<Connection>,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        let writer = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
+        let is_new = format(&writer, path)? == 0;
+        writer.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -8192;",
+        )?;
+        if is_new {
+            writer.execute_batch(&format!(
+                "BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"
+            ))?;
+        }
+        Ok(Self { path: path.to_owned(), readers: Mutex::default(), writer: Mutex::new(writer) })
+    }
+
+    pub fn read<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let idle = self.readers.lock().pop();
+        let reader = idle.map_or_else(|| connect(&self.path, OpenFlags::empty()), Ok)?;
+        let result = query(&reader);
+        let mut readers = self.readers.lock();
+        if readers.len() < MOST_IDLE_READERS {
+            readers.push(reader);
+        }
+        result
+    }
+
+    /// Runs several queries on one state of the database.
+    pub fn read_together<T>(&self, queries: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.read(|db| queries(&*db.unchecked_transaction()?))
+    }
+
+    /// Runs one transaction, which is durable on return.
+    pub fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.lock_writer(|db| {
+            let transaction = db.transaction()?;
+            let result = change(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        })
+    }
+
+    pub fn lock_writer<T>(&self, act: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        act(&mut self.writer.lock())
+    }
+
+    /// Gives the write-ahead log's space back, unless a reader needs it.
+    pub fn trim_log(&self) -> Result<()> {
+        self.lock_writer(|db| {
+            db.busy_timeout(Duration::from_millis(20))?;
+            let trimmed = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+            db.busy_timeout(BUSY_TIMEOUT)?;
+            Ok(trimmed?)
+        })
+    }
+}
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(path, flags).context(|| path.display())?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(32);
+    Ok(db)
+}
+
+/// Opens the database without a daemon, for queries only.
+pub fn open_for_reading(path: &Path) -> Result<Connection> {
+    let db = connect(path, OpenFlags::empty())?;
+    db.execute_batch("PRAGMA query_only = ON")?;
+    format(&db, path)?;
+    Ok(db)
+}
+
+fn format(db: &Connection, path: &Path) -> Result<u32> {
+    let found = db.query_row("PRAGMA user_version", [], |row| row.get(0));
+    match found.context(|| path.display())? {
+        found if found <= FORMAT => Ok(found),
+        found => Err(Error::new(
+            Reason::StoreFormat,
+            format!("{} has format {found}; this wardfs reads up to {FORMAT}", path.display()),
+        )
+        .hint("install a newer wardfs")),
+    }
+}
+
+pub fn to_blob(value: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_extend(value, Vec::with_capacity(128))
+        .map_err(|error| Error::new(Reason::Internal, error.to_string()))
+}
+
+pub fn from_blob<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusqlite::Result<T> {
+    postcard::from_bytes(row.get_ref(column)?.as_blob()?).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Blob, error.into())
+    })
+}

@@ -1,0 +1,138 @@
+//! Checks what the store holds against its own invariants.
+
+use foldhash::HashMap;
+
+use super::Store;
+use super::content::{self, Content, Digest};
+use super::database::from_blob;
+use super::inode::{Ino, Inode, Seq, TreeId};
+use super::tree::{Frozen, MAX_DEPTH};
+use crate::error::{Error, Reason, Result};
+use crate::path::RawPath;
+
+/// Remembers each subtree's verdict, since workspaces and versions share most of them.
+pub struct Checker<'a> {
+    store: &'a Store,
+    /// Reads and hashes the data too.
+    full: bool,
+    verdicts: HashMap<(Digest, u32), Option<String>>,
+    pub versions: u64,
+}
+
+/// A version whose content cannot be read.
+pub struct Unreadable {
+    pub ino: Ino,
+    pub from: Seq,
+    pub until: Option<Seq>,
+    pub why: String,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(store: &'a Store, full: bool) -> Self {
+        Self { store, full, verdicts: HashMap::default(), versions: 0 }
+    }
+
+    pub fn chunks(&self) -> u64 {
+        self.verdicts.len() as u64
+    }
+
+    /// What SQLite finds wrong with its own file.
+    pub fn database(&self) -> Result<Vec<String>> {
+        let pragma = if self.full { "PRAGMA integrity_check" } else { "PRAGMA quick_check" };
+        let findings = self.store.database().read(|db| {
+            Ok(db
+                .prepare(pragma)?
+                .query_map([], |row| row.get(0))?
+                .collect::<Result<Vec<String>, _>>()?)
+        })?;
+        Ok(findings.into_iter().filter(|finding| finding != "ok").collect())
+    }
+
+    /// Checks the content of every version of a tree that must have one.
+    pub fn contents(&mut self, tree: TreeId) -> Result<Vec<Unreadable>> {
+        const QUERY: &str = "SELECT ino, seq, lead(seq) OVER (PARTITION BY ino ORDER BY seq), inode
+            FROM inodes WHERE tree = ?";
+        let mut unreadable = Vec::new();
+        self.store.database().read(|db| {
+            let mut query = db.prepare(QUERY)?;
+            let mut rows = query.query([tree.0])?;
+            while let Some(row) = rows.next()? {
+                self.versions += 1;
+                let (ino, from, until) = (Ino(row.get(0)?), row.get(1)?, row.get(2)?);
+                let inode: Inode = from_blob(row, 3)?;
+                if inode.nlink > 0
+                    && let Some(why) = self.content(&inode.content)?
+                {
+                    unreadable.push(Unreadable { ino, from, until, why });
+                }
+            }
+            Ok(unreadable)
+        })
+    }
+
+    fn content(&mut self, content: &Content) -> Result<Option<String>> {
+        self.subtree(content.root, content::depth(content.size))
+    }
+
+    fn subtree(&mut self, digest: Digest, level: u32) -> Result<Option<String>> {
+        if digest == Digest::HOLE {
+            return Ok(None);
+        }
+        if let Some(verdict) = self.verdicts.get(&(digest, level)) {
+            return Ok(verdict.clone());
+        }
+        let mut verdict = None;
+        match self.chunk(&digest, level) {
+            Ok(children) => {
+                for child in children {
+                    verdict = verdict.or(self.subtree(child, level - 1)?);
+                }
+            }
+            Err(error) if error.reason() == Reason::Damaged => {
+                verdict = Some(error.cause().to_owned())
+            }
+            Err(error) => return Err(error),
+        }
+        self.verdicts.insert((digest, level), verdict.clone());
+        Ok(verdict)
+    }
+
+    /// Returns a branch's children.
+    fn chunk(&self, digest: &Digest, level: u32) -> Result<Vec<Digest>> {
+        let chunks = self.store.chunks();
+        if !self.full {
+            chunks.check_is_present(digest)?;
+        } else if Digest::of(&chunks.get(digest)?) != *digest {
+            return Err(Error::new(Reason::Damaged, "a stored chunk does not match its hash"));
+        }
+        if level == 0 { Ok(Vec::new()) } else { content::children(chunks, digest) }
+    }
+
+    /// Checks that a tree's link counts agree with its entries, and returns what does not.
+    pub fn structure(&self, mut tree: Frozen) -> Result<Vec<(RawPath, String)>> {
+        // The path, the stored count and the true one.
+        let mut counts = HashMap::<Ino, (RawPath, u32, u32)>::default();
+        let mut ancestors = Vec::new();
+        tree.walk(|path, ino, inode| {
+            ancestors.truncate(path.components().count());
+            let is_dir = inode.is_dir();
+            if is_dir && (counts.contains_key(&ino) || ancestors.len() > MAX_DEPTH) {
+                return Err(Error::new(Reason::Damaged, format!("directory {path} has two names")));
+            }
+            let count =
+                counts.entry(ino).or_insert_with(|| (path.clone(), inode.nlink, is_dir.into()));
+            count.2 += 1;
+            if is_dir {
+                if let Some(parent) = ancestors.last().and_then(|parent| counts.get_mut(parent)) {
+                    parent.2 += 1;
+                }
+                ancestors.push(ino);
+            }
+            Ok(())
+        })?;
+        let wrong = counts.into_values().filter(|(_, stored, found)| stored != found);
+        Ok(wrong
+            .map(|(path, stored, found)| (path, format!("its link count is {stored}, not {found}")))
+            .collect())
+    }
+}

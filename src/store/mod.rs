@@ -1,0 +1,230 @@
+//! The store: contents, versions and the journal of every workspace. `docs/format.md` has the
+//! files and their invariants.
+
+mod backlog;
+pub mod catalog;
+mod changes;
+mod chunks;
+mod committer;
+mod content;
+mod database;
+mod draft;
+mod files;
+mod fsck;
+mod gc;
+mod inode;
+mod journal;
+mod packs;
+mod pipeline;
+mod prune;
+mod rebuild;
+mod record;
+mod sealer;
+mod space;
+mod tree;
+mod versions;
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+
+pub use self::changes::{Change, Item, changes};
+pub use self::chunks::Chunks;
+pub use self::content::{CHUNK, Content, Digest, MAX_FILE_SIZE, put_piece};
+pub use self::database::{Database, open_for_reading};
+pub use self::draft::Draft;
+pub use self::fsck::Checker;
+pub use self::gc::Collected;
+pub use self::inode::{IMPORT_SEQ, Ino, Inode, Link, NOW, Name, Seq, Time, TreeId};
+pub use self::pipeline::{Demand, Submission};
+pub use self::prune::Keep;
+pub use self::record::{ContentIs, Edit, Effects, InodeVersion, Record, Transaction};
+pub use self::sealer::{SharedDraft, Unsealed};
+pub use self::space::Space;
+pub use self::tree::{Frozen, Links, MAX_DEPTH, Tree};
+
+pub use self::backlog::stopping;
+
+use self::backlog::Load;
+use self::files::Unsynced;
+use self::packs::Packs;
+use self::pipeline::{Pipeline, ROW_BYTES};
+use self::versions::Versions;
+use crate::error::{Context, Result};
+use crate::home::Home;
+
+/// What both requests and the background threads work on.
+struct Data {
+    home: Home,
+    database: Arc<Database>,
+    chunks: Chunks,
+    versions: Versions,
+    space: Space,
+    /// The journal, and the packs that hold its large writes.
+    journal_unsynced: Unsynced,
+}
+
+pub struct Store {
+    data: Arc<Data>,
+    pipeline: Arc<Pipeline>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// Shared by imports, whose chunks nothing refers to yet, and taken whole to collect garbage.
+    collecting: RwLock<()>,
+    may_have_garbage: AtomicBool,
+}
+
+impl Store {
+    /// Opens a store or makes one, and recovers it. The caller holds the store's lock.
+    pub fn open(home: &Home) -> Result<Self> {
+        let space = Space::new(home)?;
+        // First, so that a store of a newer format stays untouched.
+        let database = Arc::new(space.insist(|| Database::open(&home.database()))?);
+        for dir in [home.journal(), home.packs(), home.records()] {
+            if !dir.exists() {
+                DirBuilder::new().mode(0o700).create(&dir).context(|| dir.display())?;
+                File::open(home.dir())?.sync_all()?;
+            }
+        }
+        let chunks = Chunks::new(database.clone(), Packs::open(home)?);
+        let versions = Versions::new(database.clone());
+        let journal_unsynced = Unsynced::default();
+        let data = Arc::new(Data {
+            home: home.clone(),
+            database,
+            chunks,
+            versions,
+            space,
+            journal_unsynced,
+        });
+        let (pipeline, threads) = Pipeline::start(data.clone())?;
+        let store = Self {
+            data,
+            pipeline,
+            threads: Mutex::new(threads),
+            collecting: RwLock::default(),
+            may_have_garbage: true.into(),
+        };
+        for unfinished in store.database().read(catalog::unfinished)? {
+            store.discard(&unfinished)?;
+        }
+        Ok(store)
+    }
+
+    /// Whether a daemon is running on the store, or died there.
+    pub fn is_in_use(home: &Home) -> bool {
+        journal::segments(home).numbers().is_ok_and(|segments| !segments.is_empty())
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.data.home
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.data.database
+    }
+
+    pub fn chunks(&self) -> &Chunks {
+        &self.data.chunks
+    }
+
+    pub fn space(&self) -> &Space {
+        &self.data.space
+    }
+
+    /// Has the versions of all records up to the last [`drain`](Self::drain).
+    pub fn frozen(&self, tree: TreeId, seq: Seq) -> Frozen<'_> {
+        Frozen { versions: &self.data.versions, tree, seq }
+    }
+
+    pub fn submit(&self, submission: Submission) -> Result<()> {
+        self.pipeline.submit(submission)
+    }
+
+    /// Says that something may have lost its last reference.
+    pub fn note_garbage(&self) {
+        self.may_have_garbage.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether collecting now could free anything.
+    pub fn may_have_garbage(&self) -> bool {
+        self.may_have_garbage.load(Ordering::Relaxed)
+    }
+
+    /// No garbage is collected while the guard lives.
+    pub fn pause_collection(&self) -> RwLockReadGuard<'_, ()> {
+        self.collecting.read()
+    }
+
+    /// Adds part of an unfinished workspace's first tree, whose contents took `bytes`.
+    /// It needs no journal: a crash discards the workspace.
+    pub fn import(
+        &self,
+        tree: TreeId,
+        inodes: Vec<(Ino, Inode)>,
+        entries: Vec<(Link, Option<Ino>)>,
+        bytes: u64,
+    ) -> Result<()> {
+        let rows = (inodes.len() + entries.len()) as u64;
+        self.pipeline.backlog.admit(tree, true)?;
+        self.data.space.claim(0, rows * ROW_BYTES)?;
+        self.data.versions.add(tree, IMPORT_SEQ, inodes, entries);
+        self.pipeline.backlog.add(tree, Load { rows, bytes });
+        Ok(())
+    }
+
+    /// Removes a workspace whose import failed.
+    pub fn discard(&self, unfinished: &catalog::Listed) -> Result<()> {
+        self.checkpoint()?;
+        let record = self.home().audit_db(&unfinished.identity.id);
+        for extension in ["db", "db-wal", "db-shm"] {
+            drop(fs::remove_file(record.with_extension(extension)));
+        }
+        self.space().insist(|| self.database().write(|db| catalog::remove(db, unfinished.tree)))
+    }
+
+    /// The files whose writes have no event yet, as of the last checkpoint.
+    pub fn unsealed(&self) -> Result<Vec<(TreeId, Ino, Unsealed)>> {
+        self.database().read(sealer::unsealed)
+    }
+
+    /// Waits until every record so far can be read through [`frozen`](Self::frozen).
+    pub fn drain(&self) -> Result<()> {
+        self.pipeline.drain()
+    }
+
+    /// Waits until every record so far is durable in the databases.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.pipeline.backlog.checkpoint()
+    }
+
+    /// Calls back, on another thread, once every record so far would survive a power loss.
+    pub fn when_synced(&self, then: impl FnOnce(Result<()>) + Send + 'static) {
+        self.pipeline.when_synced(Box::new(then));
+    }
+
+    /// Saves everything and removes the journal, so that the next start has nothing to recover.
+    pub fn close(&self) -> Result<()> {
+        self.pipeline.refuse_more();
+        let saved = self.checkpoint();
+        self.stop();
+        saved?;
+        let segments = journal::segments(self.home());
+        Ok(segments.numbers()?.into_iter().try_for_each(|number| segments.remove(number))?)
+    }
+
+    /// Ends the background threads without saving, which leaves what a crash would.
+    pub fn stop(&self) {
+        self.pipeline.stop();
+        self.threads.lock().drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

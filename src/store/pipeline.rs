@@ -1,0 +1,345 @@
+//! Journal, then reply: a record is appended and queued, and background threads do the rest.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
+use parking_lot::{Condvar, Mutex};
+
+use super::Data;
+use super::backlog::{Backlog, Load, stopping};
+use super::committer::{self, Committer};
+use super::content::CHUNK;
+use super::journal::{self, JournalWriter, Position};
+use super::record::Record;
+use super::sealer::{Batch, Retry, Sealer, SharedDraft, Work};
+use crate::audit::Origin;
+use crate::error::{Error, Result};
+
+/// How long the sealer lets records gather. Waking it for each would cost more than a request.
+const GATHER: Duration = Duration::from_millis(5);
+const SYNC_EVERY: Duration = Duration::from_secs(1);
+/// What saving one row takes on disk at most, with its indexes and the write-ahead log.
+pub const ROW_BYTES: u64 = 512;
+
+/// Whether a record may be refused to keep room on the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    Grows,
+    /// Reading, deleting, and sealing what was acknowledged.
+    Essential,
+}
+
+pub struct Submission<'a> {
+    pub record: Record,
+    pub origin: &'a Arc<Origin>,
+    pub demand: Demand,
+    /// With an edit: its bytes, and the draft to apply it to.
+    pub data: &'a [u8],
+    pub draft: Option<&'a SharedDraft>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every message is work")]
+enum Message {
+    Work(Work),
+    Cut(Position, Sender<Batch>),
+    Drained(Sender<()>),
+    Stop,
+}
+
+/// One lock, so that the queue has the journal's order.
+struct Intake {
+    journal: JournalWriter,
+    queue: Vec<Message>,
+    is_urgent: bool,
+    sealer_sleeps: bool,
+    is_sync_planned: bool,
+    is_closed: bool,
+}
+
+type Synced = Box<dyn FnOnce(Result<()>) + Send>;
+
+enum SyncRequest {
+    Soon,
+    Now(Synced),
+    Stop,
+}
+
+pub struct Pipeline {
+    data: Arc<Data>,
+    intake: Mutex<Intake>,
+    queued: Condvar,
+    pub backlog: Backlog,
+    syncs: Sender<SyncRequest>,
+    sealer_failure: Mutex<Option<Error>>,
+}
+
+/// Recovery has nobody to wait for, so it reports a failure.
+struct SpendReserve<'a>(&'a Data);
+
+impl Retry for SpendReserve<'_> {
+    fn retry<T>(&self, step: impl FnMut() -> Result<T>) -> Result<T> {
+        self.0.space.insist(step)
+    }
+}
+
+/// What was acknowledged cannot be given up, so the daemon tries for as long as it runs.
+struct Persist<'a> {
+    pipeline: &'a Pipeline,
+    failure: &'a Mutex<Option<Error>>,
+}
+
+impl Retry for Persist<'_> {
+    fn retry<T>(&self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
+        let Pipeline { data, backlog, .. } = self.pipeline;
+        let mut result = data.space.insist(&mut step);
+        while let Err(error) = &result {
+            *self.failure.lock() = Some(error.clone());
+            if !backlog.fail_and_pause(error) {
+                break;
+            }
+            result = data.space.insist(&mut step);
+            if result.is_ok() {
+                *self.failure.lock() = None;
+                backlog.clear_failure();
+            }
+        }
+        result
+    }
+}
+
+impl Pipeline {
+    /// Replays and saves what the last daemon left, then returns the pipeline with its threads.
+    pub fn start(data: Arc<Data>) -> Result<(Arc<Self>, Vec<std::thread::JoinHandle<()>>)> {
+        let mut sealer = Sealer::new(data.clone())?;
+        let mut committer = Committer::new(data.clone());
+        let journal = recover(&data, &mut sealer, &mut committer)?;
+        let (syncs, sync_requests) = channel::unbounded();
+        let (queue, is_urgent, sealer_sleeps, is_sync_planned, is_closed) = Default::default();
+        let intake = Mutex::new(Intake {
+            journal,
+            queue,
+            is_urgent,
+            sealer_sleeps,
+            is_sync_planned,
+            is_closed,
+        });
+        let (queued, backlog, sealer_failure) = Default::default();
+        let pipeline = Arc::new(Self { data, intake, queued, backlog, syncs, sealer_failure });
+
+        let [a, b, c] = [(); 3].map(|()| pipeline.clone());
+        let threads = vec![
+            crate::spawn("sealer", move || drop(a.seal(sealer)))?,
+            crate::spawn("committer", move || drop(b.commit(committer)))?,
+            crate::spawn("syncer", move || c.sync(&sync_requests))?,
+        ];
+        Ok((pipeline, threads))
+    }
+
+    /// When this returns, the record survives the daemon's death.
+    pub fn submit(&self, submission: Submission) -> Result<()> {
+        let Submission { record, origin, demand, data: bytes, draft } = submission;
+        let (tree, data) = (record.tree, &*self.data);
+        let effects = record.transaction.as_ref().map(|transaction| &transaction.effects);
+        let rows = 1 + effects.map_or(0, |e| e.inodes.len() + e.entries.len()) as u64;
+        let load = Load { rows, bytes: bytes.len() as u64 };
+        self.backlog.admit(tree, demand == Demand::Grows)?;
+        if demand == Demand::Grows {
+            data.space.claim(load.bytes, rows * ROW_BYTES + bytes_to_seal(&record, load.bytes))?;
+        }
+
+        let mut intake = self.intake.lock();
+        if intake.is_closed {
+            return Err(stopping());
+        }
+        let journal = &mut intake.journal;
+        let mut append =
+            || journal.append(&record, origin, bytes, &data.chunks.packs, &data.journal_unsynced);
+        let source = match demand {
+            Demand::Grows => append()?,
+            Demand::Essential => data.space.insist(append)?,
+        };
+        let reader = draft.zip(record.edit.as_ref()).map(|(draft, edit)| {
+            let mut locked = draft.lock();
+            locked.edit(edit.range.clone(), source.clone(), edit.size);
+            (draft.clone(), locked.edits())
+        });
+        intake.queue.push(Message::Work(Work { record, origin: origin.clone(), source, reader }));
+        if std::mem::take(&mut intake.sealer_sleeps) {
+            self.queued.notify_one();
+        }
+        if !std::mem::replace(&mut intake.is_sync_planned, true) {
+            drop(self.syncs.send(SyncRequest::Soon));
+        }
+        self.backlog.add(tree, load);
+        Ok(())
+    }
+
+    fn send_urgently(&self, message: impl FnOnce(&mut JournalWriter) -> Message) {
+        let mut intake = self.intake.lock();
+        let message = message(&mut intake.journal);
+        intake.queue.push(message);
+        intake.is_urgent = true;
+        self.queued.notify_one();
+    }
+
+    /// Waits until every record so far has its versions.
+    pub fn drain(&self) -> Result<()> {
+        let (sender, drained) = channel::bounded(1);
+        self.send_urgently(|_| Message::Drained(sender));
+        loop {
+            match drained.recv_timeout(Duration::from_millis(100)) {
+                Ok(()) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => return Err(stopping()),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.sealer_failure.lock().clone().map_or(Ok(()), Err)?
+                }
+            }
+        }
+    }
+
+    /// Calls back once every record so far would survive a power loss.
+    pub fn when_synced(&self, then: Synced) {
+        drop(self.syncs.send(SyncRequest::Now(then)));
+    }
+
+    /// Makes large writes go to a new pack.
+    pub fn finish_pack(&self) {
+        self.intake.lock().journal.finish_pack();
+    }
+
+    pub fn refuse_more(&self) {
+        self.intake.lock().is_closed = true;
+    }
+
+    pub fn stop(&self) {
+        self.refuse_more();
+        self.backlog.close();
+        self.send_urgently(|_| Message::Stop);
+        drop(self.syncs.send(SyncRequest::Stop));
+    }
+
+    fn seal(&self, mut sealer: Sealer) -> Result<()> {
+        let policy = Persist { pipeline: self, failure: &self.sealer_failure };
+        let mut messages = Vec::new();
+        let result = 'work: loop {
+            self.gather(&mut messages);
+            for message in messages.drain(..) {
+                let done = match message {
+                    Message::Work(work) => sealer.apply(work, &policy),
+                    Message::Cut(at, committer) => {
+                        sealer.cut(at, &policy).map(|b| drop(committer.send(b)))
+                    }
+                    Message::Drained(waiter) => waiter.send(()).or(Ok(())),
+                    Message::Stop => Err(stopping()),
+                };
+                if done.is_err() {
+                    break 'work done;
+                }
+            }
+        };
+        *self.sealer_failure.lock() = Some(stopping());
+        result
+    }
+
+    fn gather(&self, messages: &mut Vec<Message>) {
+        let mut intake = self.intake.lock();
+        loop {
+            if !intake.is_urgent {
+                self.queued.wait_for(&mut intake, GATHER);
+            }
+            if !intake.queue.is_empty() {
+                break;
+            }
+            (*messages, intake.queue, intake.sealer_sleeps) = (Vec::new(), Vec::new(), true);
+            self.queued.wait(&mut intake);
+        }
+        (intake.is_urgent, intake.sealer_sleeps) = (false, false);
+        std::mem::swap(messages, &mut intake.queue);
+    }
+
+    fn commit(&self, mut committer: Committer) -> Result<()> {
+        let policy = Persist { pipeline: self, failure: &Mutex::default() };
+        while self.backlog.begin_checkpoint() {
+            self.data.space.begin_checkpoint();
+            let (sender, batch) = channel::bounded(1);
+            self.send_urgently(|journal| {
+                Message::Cut(journal.cut(&self.data.journal_unsynced), sender)
+            });
+            let batch = loop {
+                match batch.recv_timeout(SYNC_EVERY) {
+                    Ok(batch) => break batch,
+                    Err(RecvTimeoutError::Timeout) if !self.backlog.is_closed() => {}
+                    Err(_) => return Err(stopping()),
+                }
+            };
+            policy.retry(|| committer.commit(&batch))?;
+            self.data.space.complete_checkpoint();
+            self.backlog.complete_checkpoint();
+        }
+        Ok(())
+    }
+
+    /// Syncs on request, and a second after a record at the latest, however slow checkpoints are.
+    fn sync(&self, requests: &Receiver<SyncRequest>) {
+        let mut deadline = channel::never();
+        loop {
+            let first = channel::select! {
+                recv(requests) -> request => request.ok(),
+                recv(deadline) -> _ => None,
+            };
+            let mut waiters = Vec::new();
+            if first.is_none() {
+                self.intake.lock().is_sync_planned = false;
+                waiters.push(Box::new(drop) as Synced);
+            }
+            for request in first.into_iter().chain(requests.try_iter()) {
+                match request {
+                    SyncRequest::Soon => deadline = channel::after(SYNC_EVERY),
+                    SyncRequest::Now(waiter) => waiters.push(waiter),
+                    SyncRequest::Stop => return,
+                }
+            }
+            if !waiters.is_empty() {
+                let result = self.data.journal_unsynced.sync();
+                waiters.into_iter().for_each(|waiter| waiter(result.clone()));
+            }
+        }
+    }
+}
+
+/// What the chunks of an edit may take, beyond its bytes in the journal or a pack.
+fn bytes_to_seal(record: &Record, written: u64) -> u64 {
+    record.edit.as_ref().map_or(0, |edit| {
+        let is_append = edit.range.end == edit.size;
+        let chunk = CHUNK as u64;
+        written.min(2 * chunk) + if is_append { 0 } else { edit.size.min(chunk) }
+    })
+}
+
+fn recover(
+    data: &Arc<Data>,
+    sealer: &mut Sealer,
+    committer: &mut Committer,
+) -> Result<JournalWriter> {
+    let (segments, unsynced) = (journal::segments(&data.home), &data.journal_unsynced);
+    let policy = SpendReserve(data);
+    let was_clean = segments.numbers()?.is_empty();
+    let from = data.database.read(committer::checkpointed)?;
+    let end = journal::replay(
+        &segments,
+        from,
+        &data.chunks.packs,
+        unsynced,
+        |record, origin, source| {
+            sealer.apply(Work { record, origin, source, reader: None }, &policy)
+        },
+    )?;
+    let mut journal = policy.retry(|| JournalWriter::start(segments.clone(), end, unsynced))?;
+    if !was_clean {
+        tracing::info!("recovering from the journal: {from:?} to {end:?}");
+        let batch = sealer.cut(journal.cut(unsynced), &policy)?;
+        policy.retry(|| committer.commit(&batch))?;
+    }
+    Ok(journal)
+}

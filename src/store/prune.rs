@@ -1,0 +1,134 @@
+//! Drops the versions that no held state needs.
+
+use foldhash::HashSet;
+use rusqlite::{Connection, params};
+
+use super::database::{Database, from_blob};
+use super::inode::{Ino, Inode, Name, Seq, TreeId};
+use crate::error::Result;
+
+/// Rows to a transaction, so that checkpoints get their turn and the log stays small.
+const BATCH: usize = 1000;
+
+/// What one workspace needs kept.
+#[derive(Clone, Debug)]
+pub struct Keep {
+    pub tree: TreeId,
+    /// The state after this event stays, and every later one.
+    pub horizon: Seq,
+    /// The earlier states that stay, ascending.
+    pub held: Vec<Seq>,
+    /// Files that have no name but may still be open.
+    pub orphans: HashSet<Ino>,
+}
+
+impl Keep {
+    /// Whether a version that was in force from `from` until `until` is part of a kept state.
+    fn needs(&self, from: Seq, until: Option<Seq>) -> bool {
+        until.is_none_or(|until| {
+            let first_held = self.held.get(self.held.partition_point(|&held| held < from));
+            until > self.horizon || first_held.is_some_and(|&held| held < until)
+        })
+    }
+
+    pub fn needs_content(&self, ino: Ino, seq: Seq, inode: &Inode) -> bool {
+        inode.nlink > 0 || seq > self.horizon || self.orphans.contains(&ino)
+    }
+}
+
+struct Version<K, V> {
+    key: K,
+    seq: Seq,
+    /// It only says that its key is gone, which matters only after a version that stays.
+    is_absence: bool,
+    value: V,
+}
+
+/// Sorts versions, given in order of key and seq, into those that stay and those that go.
+fn sift<K: PartialEq, V>(
+    keep: &Keep,
+    versions: impl Iterator<Item = rusqlite::Result<Version<K, V>>>,
+    mut stays: impl FnMut(Version<K, V>) -> Result<()>,
+) -> Result<Vec<(K, Seq)>> {
+    let mut versions = versions.peekable();
+    let mut dropped = Vec::new();
+    let mut key_has_stayed = false;
+    while let Some(version) = versions.next().transpose()? {
+        let next = match versions.peek() {
+            Some(Ok(next)) if next.key == version.key => Some(next.seq),
+            _ => None,
+        };
+        let is_needed = version.seq > keep.horizon
+            || (keep.needs(version.seq, next) && (key_has_stayed || !version.is_absence));
+        key_has_stayed = next.is_some() && (key_has_stayed || is_needed);
+        if is_needed { stays(version)? } else { dropped.push((version.key, version.seq)) }
+    }
+    Ok(dropped)
+}
+
+/// The versions of one tree that can go.
+pub struct Surplus {
+    tree: TreeId,
+    horizon: Seq,
+    inodes: Vec<(Ino, Seq)>,
+    entries: Vec<((Ino, Name), Seq)>,
+}
+
+impl Surplus {
+    /// Calls `holds` with each inode whose content stays.
+    pub fn find(
+        db: &Connection,
+        keep: &Keep,
+        mut holds: impl FnMut(&Inode) -> Result<()>,
+    ) -> Result<Self> {
+        let mut query =
+            db.prepare("SELECT ino, seq, inode FROM inodes WHERE tree = ? ORDER BY 1, 2")?;
+        let versions = query.query_map([keep.tree.0], |row| {
+            let (key, seq, value) = (Ino(row.get(0)?), row.get(1)?, from_blob(row, 2)?);
+            Ok(Version { key, seq, is_absence: !keep.needs_content(key, seq, &value), value })
+        })?;
+        let inodes = sift(keep, versions, |v| if v.is_absence { Ok(()) } else { holds(&v.value) })?;
+
+        let mut query = db.prepare(
+            "SELECT dir, name, seq, ino IS NULL FROM entries WHERE tree = ? ORDER BY 1, 2, 3",
+        )?;
+        let versions = query.query_map([keep.tree.0], |row| {
+            let key = (Ino(row.get(0)?), row.get::<_, Name>(1)?);
+            Ok(Version { key, seq: row.get(2)?, is_absence: row.get(3)?, value: () })
+        })?;
+        let entries = sift(keep, versions, |_| Ok(()))?;
+        Ok(Self { tree: keep.tree, horizon: keep.horizon, inodes, entries })
+    }
+
+    pub fn count(&self) -> u64 {
+        (self.inodes.len() + self.entries.len()) as u64
+    }
+
+    /// Each key's oldest go first, so that a version never outlives the one that ended it.
+    pub fn delete(&self, database: &Database) -> Result<()> {
+        if self.count() == 0 {
+            return Ok(());
+        }
+        let tree = self.tree.0;
+        let update = "UPDATE workspaces SET horizon = max(horizon, ?) WHERE tree = ?";
+        database.write(|db| Ok(db.execute(update, params![self.horizon, tree])?))?;
+        let delete = "DELETE FROM entries WHERE tree = ? AND dir = ? AND name = ? AND seq = ?";
+        in_batches(database, &self.entries, |db, ((dir, name), seq)| {
+            db.prepare_cached(delete)?.execute(params![tree, dir.0, name, seq])
+        })?;
+        let delete = "DELETE FROM inodes WHERE tree = ? AND ino = ? AND seq = ?";
+        in_batches(database, &self.inodes, |db, (ino, seq)| {
+            db.prepare_cached(delete)?.execute(params![tree, ino.0, seq])
+        })
+    }
+}
+
+fn in_batches<T>(
+    database: &Database,
+    rows: &[T],
+    delete: impl Fn(&Connection, &T) -> rusqlite::Result<usize>,
+) -> Result<()> {
+    rows.chunks(BATCH).try_for_each(|batch| {
+        database.write(|db| Ok(batch.iter().try_for_each(|row| delete(db, row).map(drop))?))
+    })
+}

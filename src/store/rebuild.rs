@@ -1,0 +1,102 @@
+//! Turns a draft into stored content, visiting only the subtrees that its edits touch.
+
+use super::chunks::Chunks;
+use super::content::{self, CHUNK, Content, Digest, FANOUT, depth, span};
+use super::draft::{Draft, Source};
+use crate::error::{Reason, Result};
+
+/// A subtree of the draft's base. Where the file has grown deeper, it is lower than its place.
+#[derive(Clone, Copy)]
+struct Old {
+    digest: Digest,
+    level: u32,
+}
+
+pub fn rebuild(chunks: &Chunks, draft: &Draft) -> Result<Content> {
+    let (base, size) = (draft.base(), draft.size());
+    if size <= CHUNK as u64 {
+        let small =
+            draft.read(chunks, 0, CHUNK).and_then(|bytes| Content::put_small(chunks, &bytes));
+        return Ok(Content { size, root: or_lost(small.map(|content| content.root))? });
+    }
+    let rebuilder = Rebuilder { chunks, draft };
+    let mut old = Old { digest: base.root, level: depth(base.size) };
+    while old.level > depth(size) {
+        let first = rebuilder.children(old, old.level)?.first().copied();
+        old = first.unwrap_or(Old { digest: Digest::HOLE, level: 0 });
+    }
+    Ok(Content { size, root: rebuilder.subtree(depth(size), 0, old)? })
+}
+
+/// Damage to old bytes must neither stop the store nor pass for data.
+fn or_lost(digest: Result<Digest>) -> Result<Digest> {
+    digest.or_else(|error| match error.reason() {
+        Reason::Damaged => {
+            tracing::error!("an edit fell on damaged bytes: {error}");
+            Ok(Digest::LOST)
+        }
+        _ => Err(error),
+    })
+}
+
+struct Rebuilder<'a> {
+    chunks: &'a Chunks,
+    draft: &'a Draft,
+}
+
+impl Rebuilder<'_> {
+    fn subtree(&self, level: u32, start: u64, old: Old) -> Result<Digest> {
+        let (base_size, size) = (self.draft.base().size, self.draft.size());
+        if start >= size {
+            return Ok(Digest::HOLE);
+        }
+        let whole = start..start + span(level);
+        let kept = start..whole.end.min(base_size).min(size);
+        let is_edited = self.draft.edited(whole.clone()).next().is_some();
+        // A file of one chunk kept its trailing zeros, which a piece of a larger file must not.
+        let was_small = start == 0 && base_size <= CHUNK as u64;
+        if !is_edited && !was_small && old.level == level {
+            return Ok(old.digest);
+        }
+        let has_data = self.draft.edited(whole).any(|(_, source)| !matches!(source, Source::Zeros));
+        if !has_data && (old.digest == Digest::HOLE || self.draft.is_covered(kept)) {
+            return Ok(Digest::HOLE);
+        }
+        if level == 0 {
+            return or_lost(self.piece(start));
+        }
+        let old_children = self.children(old, level)?;
+        let step = span(level - 1);
+        let mut children = Vec::new();
+        for index in 0..(size - start).div_ceil(step).min(FANOUT as u64) {
+            let child_start = start + index * step;
+            let old_child = old_children.get(index as usize).filter(|_| child_start < base_size);
+            let hole = Old { digest: Digest::HOLE, level: level - 1 };
+            children.push(self.subtree(level - 1, child_start, *old_child.unwrap_or(&hole))?);
+        }
+        content::put_branch(self.chunks, &children)
+    }
+
+    fn children(&self, old: Old, level: u32) -> Result<Vec<Old>> {
+        if old.level < level {
+            return Ok(vec![old]);
+        }
+        let digests = match content::children(self.chunks, &old.digest) {
+            Err(error) if error.reason() == Reason::Damaged => vec![Digest::LOST; FANOUT],
+            digests => digests?,
+        };
+        Ok(digests.into_iter().map(|digest| Old { digest, level: level - 1 }).collect())
+    }
+
+    fn piece(&self, start: u64) -> Result<Digest> {
+        let piece = self.draft.read(self.chunks, start, CHUNK)?;
+        let bytes = content::without_trailing_zeros(&piece);
+        let range = start..start + bytes.len() as u64;
+        match self.draft.edited(range.clone()).next() {
+            Some((part, Source::Pack(pack, offset))) if part == range => {
+                self.chunks.adopt(bytes, pack.number, offset)
+            }
+            _ => content::put_piece(self.chunks, bytes),
+        }
+    }
+}

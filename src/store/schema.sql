@@ -1,0 +1,51 @@
+-- Where replay of the journal begins: everything before it is in these tables.
+CREATE TABLE checkpoint (segment INTEGER NOT NULL, offset INTEGER NOT NULL);
+INSERT INTO checkpoint VALUES (0, 0);
+
+CREATE TABLE workspaces (
+    tree INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    root BLOB,
+    config TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    -- 0 until the import is whole.
+    ready INTEGER NOT NULL DEFAULT 0,
+    -- The chain's head and the next inode number.
+    tip BLOB NOT NULL,
+    -- Before this seq, only the states that something holds are whole.
+    horizon INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX workspaces_by_name ON workspaces (name);
+CREATE INDEX workspaces_by_root ON workspaces (root);
+
+-- A version is in force from its seq until the next version of the same key.
+CREATE TABLE inodes (
+    tree INTEGER NOT NULL, ino INTEGER NOT NULL, seq INTEGER NOT NULL, inode BLOB NOT NULL,
+    PRIMARY KEY (tree, ino, seq)
+) WITHOUT ROWID;
+CREATE INDEX inodes_by_seq ON inodes (tree, seq) WHERE seq > 1;
+
+-- A null ino says that the name is gone.
+CREATE TABLE entries (
+    tree INTEGER NOT NULL, dir INTEGER NOT NULL, name BLOB NOT NULL, seq INTEGER NOT NULL,
+    ino INTEGER,
+    PRIMARY KEY (tree, dir, name, seq)
+) WITHOUT ROWID;
+CREATE INDEX entries_by_ino ON entries (tree, ino) WHERE ino IS NOT NULL;
+
+CREATE TABLE snapshots (
+    tree INTEGER NOT NULL, seq INTEGER NOT NULL, snapshot BLOB NOT NULL,
+    PRIMARY KEY (tree, seq)
+) WITHOUT ROWID;
+
+-- Files with writes that no event has sealed yet.
+CREATE TABLE unsealed (
+    tree INTEGER NOT NULL, ino INTEGER NOT NULL, file BLOB NOT NULL,
+    PRIMARY KEY (tree, ino)
+) WITHOUT ROWID;
+
+CREATE TABLE chunks (
+    digest BLOB PRIMARY KEY, pack INTEGER NOT NULL, offset INTEGER NOT NULL,
+    length INTEGER NOT NULL, crc INTEGER NOT NULL, encoding INTEGER NOT NULL
+) WITHOUT ROWID;

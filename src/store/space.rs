@@ -1,0 +1,110 @@
+//! Keeps room on the disk for saving what was acknowledged, and for reading and deleting.
+//!
+//! Growth stops short of a full disk. Should something else fill it, a reserve file makes room.
+
+use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
+
+use nix::fcntl::posix_fallocate;
+use nix::sys::statvfs::{Statvfs, statvfs};
+use parking_lot::Mutex;
+
+use crate::error::{Error, Reason, Result};
+use crate::home::Home;
+
+/// The disk is asked again after this many bytes.
+const MEASURE_EVERY: u64 = 1 << 20;
+
+pub struct Space {
+    home: Home,
+    /// What growth leaves free.
+    headroom: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Granted without asking the disk.
+    allowance: u64,
+    /// What saving may still take: for the next checkpoint, and for the one under way.
+    owed: [u64; 2],
+    has_reserve: bool,
+}
+
+impl Space {
+    pub fn new(home: &Home) -> Result<Self> {
+        let disk = statvfs(home.dir())?;
+        let headroom = (disk.blocks() * disk.fragment_size() / 16).clamp(2 << 20, 64 << 20);
+        Ok(Self { home: home.clone(), headroom, state: Mutex::default() })
+    }
+
+    /// The disk's figures, and the bytes that workspaces may still take.
+    pub fn measure(&self) -> Result<(Statvfs, u64)> {
+        let disk = statvfs(self.home.dir())?;
+        let free = disk.blocks_available().saturating_mul(disk.fragment_size());
+        Ok((disk, free.saturating_sub(self.headroom)))
+    }
+
+    /// Grants `now` bytes for a request and `later` for saving it, or refuses.
+    pub fn claim(&self, now: u64, later: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        let bytes = now + later;
+        if state.allowance < bytes {
+            state.has_reserve = state.has_reserve || self.make_reserve();
+            let room = self.measure()?.1.saturating_sub(state.owed.iter().sum());
+            if room < bytes || !state.has_reserve {
+                return Err(Error::new(Reason::NoSpace, "the store's disk is full")
+                    .hint("free some space on it, or delete files in a workspace"));
+            }
+            state.allowance = room.min(bytes + MEASURE_EVERY);
+        }
+        state.allowance -= bytes;
+        state.owed[0] += later;
+        Ok(())
+    }
+
+    pub fn begin_checkpoint(&self) {
+        let mut state = self.state.lock();
+        state.owed = [0, state.owed[0]];
+    }
+
+    pub fn complete_checkpoint(&self) {
+        let mut state = self.state.lock();
+        (state.owed[1], state.allowance) = (0, 0);
+    }
+
+    fn make_reserve(&self) -> bool {
+        let size = self.headroom.min(16 << 20);
+        let path = self.home.reserve();
+        let make = || {
+            let file = File::options().create(true).append(true).mode(0o600).open(&path)?;
+            posix_fallocate(file, 0, size as i64).inspect_err(|_| drop(fs::remove_file(&path)))?;
+            Ok::<_, Error>(())
+        };
+        path.metadata().is_ok_and(|reserve| reserve.len() >= size)
+            || (self.measure().is_ok_and(|(_, room)| room > size) && make().is_ok())
+    }
+
+    /// Runs a step that must not fail for lack of space, spending the reserve if it does.
+    pub fn insist<T>(&self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
+        match step() {
+            Err(error) if self.may_be_full(&error) && self.spend_reserve() => step(),
+            result => result,
+        }
+    }
+
+    /// SQLite reports some writes to a full disk as plain I/O errors.
+    fn may_be_full(&self, error: &Error) -> bool {
+        match error.reason() {
+            Reason::NoSpace => true,
+            Reason::Io => self.measure().is_ok_and(|(_, room)| room == 0),
+            _ => false,
+        }
+    }
+
+    fn spend_reserve(&self) -> bool {
+        let mut state = self.state.lock();
+        (state.has_reserve, state.allowance) = (false, 0);
+        fs::remove_file(self.home.reserve()).is_ok()
+    }
+}
