@@ -1,0 +1,37 @@
+//! Questions for git about the user's root. Nothing here runs a hook or a configured program.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::{Command, Stdio};
+
+use crate::path::RawPath;
+
+const PATHS_PER_CALL: usize = 256;
+
+/// The files at or beneath `paths` that git tracks, in the root's repository or one nested in it.
+/// Without git, or outside a repository, there are none.
+pub fn tracked(root: &RawPath, paths: &[RawPath]) -> BTreeSet<RawPath> {
+    let mut by_repository = BTreeMap::<RawPath, Vec<_>>::new();
+    for path in paths.iter().map(RawPath::as_path) {
+        let is_repository = |dir: &&std::path::Path| root.as_path().join(dir).join(".git").exists();
+        let repository = path.ancestors().skip(1).find(is_repository).unwrap_or("".as_ref());
+        by_repository.entry(repository.into()).or_default().extend(path.strip_prefix(repository));
+    }
+    let mut tracked = BTreeSet::new();
+    for (repository, paths) in &by_repository {
+        for paths in paths.chunks(PATHS_PER_CALL) {
+            let listed = Command::new("git")
+                .env_clear()
+                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+                .args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"])
+                .args(["--literal-pathspecs", "ls-files", "-z", "--"])
+                .args(paths)
+                .current_dir(root.as_path().join(repository.as_path()))
+                .stdin(Stdio::null())
+                .output();
+            let listed = listed.map(|output| output.stdout).unwrap_or_default();
+            let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+            tracked.extend(names.map(|name| repository.join(name)));
+        }
+    }
+    tracked
+}

@@ -1,0 +1,100 @@
+//! Makes a workspace. It is listed only once its import is whole and durable.
+
+use std::sync::Arc;
+
+use nix::unistd::{getegid, geteuid};
+
+use super::import::{self, Imported};
+use super::{Workspace, Workspaces};
+use crate::api::{Created, ImportProgress};
+use crate::audit::{Origin, Payload, kind};
+use crate::config::{Class, WorkspaceConfig, check_name};
+use crate::error::Result;
+use crate::git;
+use crate::path::RawPath;
+use crate::store::catalog::{self, Listed};
+use crate::store::{Ino, Inode, Time};
+use crate::view::View;
+
+impl Workspaces {
+    /// An error from `progress` calls the import off.
+    pub fn create(
+        &self,
+        config: &WorkspaceConfig,
+        origin: &Arc<Origin>,
+        progress: &mut dyn FnMut(ImportProgress) -> Result<()>,
+    ) -> Result<Created> {
+        check_name("workspace", &config.name)?;
+        View::new(&config.view)?;
+        let created = {
+            let _steady = self.store.pause_collection();
+            let listed = self.store.database().write(|db| catalog::begin(db, config))?;
+            self.fill(listed.clone(), origin, progress).inspect_err(|_| {
+                // Should this fail too, the next daemon does it.
+                drop(self.store.discard(&listed));
+                self.store.note_garbage();
+            })
+        };
+        if created.is_err() {
+            drop(self.store.collect(false, || Ok(Vec::new())));
+            self.store.note_garbage();
+        }
+        created
+    }
+
+    fn fill(
+        &self,
+        mut listed: Listed,
+        origin: &Arc<Origin>,
+        progress: &mut dyn FnMut(ImportProgress) -> Result<()>,
+    ) -> Result<Created> {
+        let root = listed.config.root.clone();
+        let mut imported = match &root {
+            Some(root) => import::run(&self.store, &listed, root, progress)?,
+            None => {
+                let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+                let top = Inode::new(libc::S_IFDIR | 0o755, uid, gid, Time::now());
+                self.store.import(listed.tree, vec![(Ino::TOP, top)], Vec::new(), 0)?;
+                Imported { next_ino: Ino::TOP.0 + 1, ..Imported::default() }
+            }
+        };
+        if let Some(root) = &root {
+            listed.config.view.secrets = weigh_secrets(root, &mut imported);
+        }
+        let view = View::new(&listed.config.view)?;
+        let mut secrets = listed.config.view.secrets.clone();
+        secrets.retain(|path| view.standing(path, false).class() == Class::Hidden);
+
+        let (tree, config, identity) =
+            (listed.tree, listed.config.clone(), listed.identity.clone());
+        let Imported { files, bytes, warnings, next_ino, .. } = imported;
+        listed.tip.next_ino = Ino(next_ino);
+        self.store.database().write(|db| catalog::save_tip(db, tree, &listed.tip))?;
+        let payload = Payload { bytes: Some(bytes), ..Payload::default() };
+        let payload = payload.with("files", files).with_some("root", root.as_ref());
+        Workspace::load(self.store.clone(), listed)?.record(kind::IMPORT, payload, origin)?;
+        self.store.checkpoint()?;
+        self.store.database().write(|db| catalog::finish(db, tree, &config))?;
+        Ok(Created { name: identity.name, id: identity.id, root, files, bytes, secrets, warnings })
+    }
+}
+
+/// Returns the secret files that git does not track, and warns of hidden files that it does.
+fn weigh_secrets(root: &RawPath, imported: &mut Imported) -> Vec<RawPath> {
+    let tracked = git::tracked(root, &imported.hidden);
+    if let Some(first) = tracked.first() {
+        let others = match tracked.len() - 1 {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        imported.warnings.push(format!(
+            "git tracks the hidden {first}{others}: in the mount git sees a deletion, \
+             and the contents can still be read from git's history"
+        ));
+    }
+    let tracked = git::tracked(root, &imported.secrets);
+    let mut secrets = std::mem::take(&mut imported.secrets);
+    secrets.retain(|path| !tracked.contains(path));
+    secrets.sort_unstable();
+    secrets
+}

@@ -1,0 +1,186 @@
+//! Files whose bytes are being changed: their drafts, and the writes that await their event.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::handles::HandleId;
+use super::state::{Commit, State};
+use super::watch::{SessionId, Stale};
+use crate::audit::{Origin, Payload, kind};
+use crate::error::Result;
+use crate::store::{
+    ContentIs, Demand, Draft, Edit, Effects, Ino, Inode, InodeVersion, Record, SharedDraft,
+    Submission, Tree, Unsealed,
+};
+
+/// A file that more processes than this write to is sealed early.
+const MOST_WRITERS: usize = 64;
+
+/// What one process wrote through one handle.
+#[derive(Clone)]
+pub struct Tally {
+    pub session: Option<SessionId>,
+    pub handle: HandleId,
+    pub origin: Arc<Origin>,
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Edits {
+    drafts: HashMap<Ino, SharedDraft>,
+    unsealed: BTreeMap<Ino, Vec<Tally>>,
+    sweep_at: usize,
+}
+
+impl Edits {
+    pub fn is_unsealed(&self, ino: Ino) -> bool {
+        self.unsealed.contains_key(&ino)
+    }
+
+    pub fn has_unsealed(&self) -> bool {
+        !self.unsealed.is_empty()
+    }
+
+    pub fn has_writes_through(&self, ino: Ino, handle: HandleId) -> bool {
+        self.unsealed.get(&ino).is_some_and(|tallies| tallies.iter().any(|t| t.handle == handle))
+    }
+
+    pub fn forget(&mut self, ino: Ino) {
+        self.drafts.remove(&ino);
+    }
+}
+
+impl State {
+    /// The file's draft, unless its inode has caught up with it.
+    fn pending_draft(&mut self, ino: Ino) -> Option<SharedDraft> {
+        let draft = self.edits.drafts.get(&ino)?;
+        let settled = if self.edits.is_unsealed(ino) { None } else { draft.lock().settled() };
+        let Some(content) = settled else { return Some(draft.clone()) };
+        if let Some(node) = self.tree.loaded(ino) {
+            node.inode.content = content;
+        }
+        self.edits.forget(ino);
+        None
+    }
+
+    pub fn draft(&mut self, ino: Ino) -> Result<SharedDraft> {
+        if let Some(draft) = self.pending_draft(ino) {
+            return Ok(draft);
+        }
+        if self.edits.drafts.len() >= self.edits.sweep_at {
+            let drafted = Vec::from_iter(self.edits.drafts.keys().copied());
+            drafted.into_iter().for_each(|ino| drop(self.pending_draft(ino)));
+            self.edits.sweep_at = 256 + 2 * self.edits.drafts.len();
+        }
+        let draft = Arc::new(Mutex::new(Draft::new(self.tree.node(ino)?.inode.content)));
+        self.edits.drafts.insert(ino, draft.clone());
+        Ok(draft)
+    }
+
+    /// Reads the file as it is now.
+    pub fn with_bytes<T>(&mut self, ino: Ino, read: impl FnOnce(&Draft) -> Result<T>) -> Result<T> {
+        match self.pending_draft(ino) {
+            Some(draft) => read(&draft.lock()),
+            None => read(&Draft::new(self.tree.node(ino)?.inode.content)),
+        }
+    }
+
+    /// A version of an inode that changes anything but its bytes.
+    pub fn version(&mut self, ino: Ino, change: impl FnOnce(&mut Inode)) -> Result<InodeVersion> {
+        let is_pending = self.pending_draft(ino).is_some();
+        let content = if is_pending { ContentIs::AsInLastVersion } else { ContentIs::Given };
+        let mut inode = self.tree.inode(ino)?;
+        change(&mut inode);
+        Ok(InodeVersion { ino, inode, content })
+    }
+
+    /// Makes an event name the file's sealed content.
+    pub fn name_content(
+        &mut self,
+        ino: Ino,
+        payload: &mut Payload,
+        effects: &mut Effects,
+    ) -> Result<()> {
+        match self.pending_draft(ino) {
+            Some(_) => effects.names_content_of = Some(ino),
+            None => payload.content = Some(self.tree.node(ino)?.inode.content.id()),
+        }
+        Ok(())
+    }
+
+    /// Journals and applies a write, whose event follows when the file is sealed.
+    pub fn write(&mut self, edit: Edit, data: &[u8], demand: Demand, tally: Tally) -> Result<()> {
+        let Edit { ino, size, allocated, time, ref range } = edit;
+        let range: Range<u64> = range.clone();
+        if self.edits.unsealed.get(&ino).is_some_and(|tallies| tallies.len() >= MOST_WRITERS) {
+            self.seal(ino)?;
+        }
+        let draft = self.draft(ino)?;
+        let inode = &mut self.tree.node(ino)?.inode;
+        let record = Record { tree: self.id, edit: Some(edit), transaction: None };
+        let origin = &tally.origin;
+        self.store.submit(Submission { record, origin, demand, data, draft: Some(&draft) })?;
+
+        (inode.content.size, inode.allocated) = (size, allocated);
+        (inode.mtime, inode.ctime) = (time, time);
+        self.watchers.tell_others(tally.session, &Stale::Pages(ino, Some(range)));
+        let tallies = self.edits.unsealed.entry(ino).or_default();
+        match tallies.iter_mut().find(|t| t.handle == tally.handle && t.origin == tally.origin) {
+            Some(sum) => sum.bytes += tally.bytes,
+            None => tallies.push(tally),
+        }
+        Ok(())
+    }
+
+    /// Gives the file's writes their events, and their result a version.
+    pub fn seal(&mut self, ino: Ino) -> Result<()> {
+        while let Some(tally) = self.edits.unsealed.get(&ino).and_then(|all| all.first()).cloned() {
+            let payload = Payload::at(self.tree.path(ino)?);
+            self.commit_write(ino, &tally, payload)?;
+            let tallies = self.edits.unsealed.entry(ino).or_default();
+            tallies.remove(0);
+            if tallies.is_empty() {
+                self.edits.unsealed.remove(&ino);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn seal_all(&mut self) -> Result<()> {
+        Vec::from_iter(self.edits.unsealed.keys().copied())
+            .into_iter()
+            .try_for_each(|ino| self.seal(ino))
+    }
+
+    /// Seals what a daemon acknowledged before it died.
+    pub fn seal_recovered(&mut self, ino: Ino, file: Unsealed) -> Result<()> {
+        let inode = &mut self.tree.node(ino)?.inode;
+        (inode.content, inode.allocated) = (file.content, file.allocated);
+        if let Some(time) = file.time {
+            (inode.mtime, inode.ctime) = (time, time);
+        }
+        let path = (inode.nlink > 0).then(|| self.tree.path(ino)).transpose()?;
+        for (origin, bytes) in file.writers {
+            let tally = Tally { session: None, handle: HandleId::default(), origin, bytes };
+            let payload = Payload { path: path.clone(), ..Payload::default() };
+            self.commit_write(ino, &tally, payload.with("recovered", true))?;
+            // Without a name it is dropped at once, and must not be loaded before it is stored.
+            self.store.drain()?;
+        }
+        Ok(())
+    }
+
+    fn commit_write(&mut self, ino: Ino, tally: &Tally, payload: Payload) -> Result<()> {
+        let inode = self.tree.inode(ino)?;
+        let payload = Payload { bytes: Some(tally.bytes), ..payload };
+        let payload = payload.with_some("unlinked", (inode.nlink == 0).then_some(true));
+        let mut commit = Commit::new(kind::WRITE, payload, &tally.origin);
+        commit.effects.inodes.push(InodeVersion { ino, inode, content: ContentIs::AsEdited });
+        (commit.effects.names_content_of, commit.session) = (Some(ino), tally.session);
+        self.commit(commit).map(drop)
+    }
+}

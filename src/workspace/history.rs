@@ -1,0 +1,110 @@
+//! Finds the state that a REF names, and keeps it from being reclaimed while it is read.
+
+use std::sync::Arc;
+
+use super::Workspace;
+use super::state::State;
+use crate::audit;
+use crate::error::{Error, Reason, Result};
+use crate::path::Printable;
+use crate::reference::Reference;
+use crate::store::{Chunks, Frozen, IMPORT_SEQ, Keep, Seq, TreeId};
+
+/// A state of a workspace that stays readable until this is dropped.
+pub struct Held {
+    workspace: Arc<Workspace>,
+    id: TreeId,
+    pub seq: Seq,
+}
+
+impl Held {
+    pub fn tree(&self) -> Frozen<'_> {
+        self.workspace.store.frozen(self.id, self.seq)
+    }
+
+    pub fn chunks(&self) -> &Chunks {
+        self.workspace.store.chunks()
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let holds = &mut self.workspace.state.lock().holds;
+        holds.entry(self.seq).and_modify(|count| *count -= 1);
+        holds.retain(|_, count| *count > 0);
+    }
+}
+
+impl Workspace {
+    /// The state that a REF names; without one, the present.
+    pub fn at(self: &Arc<Self>, reference: Option<&str>) -> Result<Held> {
+        let hold = |state: &mut State, seq| {
+            *state.holds.entry(seq).or_default() += 1;
+            Held { workspace: self.clone(), id: state.id, seq }
+        };
+        let held = match reference {
+            None => self.settled(|state| Ok(hold(state, state.head)))?,
+            Some(text) => {
+                let unknown = |why: &str| {
+                    let (text, name) = (Printable(text.as_bytes()), &self.identity.name);
+                    Error::new(
+                        Reason::UnknownRef,
+                        format!("`{text}` names no state of {name}: {why}"),
+                    )
+                    .hint("`wardfs snapshots` lists the snapshots")
+                };
+                let reference = match text.parse()? {
+                    Reference::Time(time) => Reference::Seq(self.seq_at(time)?.unwrap_or(0)),
+                    other => other,
+                };
+                let mut state = self.state.lock();
+                let seq = state.resolve(&reference).map_err(|why| unknown(&why))?;
+                hold(&mut state, seq)
+            }
+        };
+        self.store.drain()?;
+        Ok(held)
+    }
+
+    fn seq_at(&self, time: jiff::Timestamp) -> Result<Option<Seq>> {
+        self.settle()?;
+        self.store.checkpoint()?;
+        let record = audit::Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        record.seq_at(time.as_microsecond())
+    }
+}
+
+impl State {
+    /// Fails with the reason in words.
+    pub fn resolve(&self, reference: &Reference) -> Result<Seq, String> {
+        let is_kept =
+            |seq| seq >= self.horizon || seq == IMPORT_SEQ || self.snapshots.contains_key(&seq);
+        match *reference {
+            Reference::Base => Ok(IMPORT_SEQ),
+            Reference::Green => Err("it has never been marked green".into()),
+            Reference::Label(ref label) => self
+                .labelled(label)
+                .map(|s| s.seq)
+                .ok_or_else(|| "no snapshot has that label".into()),
+            Reference::Snapshot(seq) if self.snapshots.contains_key(&seq) => Ok(seq),
+            Reference::Snapshot(_) => Err("no snapshot has that id".into()),
+            Reference::Seq(0) | Reference::Time(_) => Err("that is before its first event".into()),
+            Reference::Seq(seq) if seq > self.head => {
+                Err(format!("its last event is {}", self.head))
+            }
+            Reference::Seq(seq) if is_kept(seq) => Ok(seq),
+            Reference::Seq(_) => Err(format!(
+                "the versions between snapshots before @{} were reclaimed",
+                self.horizon
+            )),
+        }
+    }
+
+    /// What must stay if everything between snapshots were reclaimed now.
+    pub fn keep(&self) -> Keep {
+        let held = self.snapshots.keys().chain(self.holds.keys()).copied().chain([IMPORT_SEQ]);
+        let mut held = Vec::from_iter(held);
+        held.sort_unstable();
+        Keep { tree: self.id, horizon: self.head, held, orphans: self.tree.orphans().collect() }
+    }
+}

@@ -1,0 +1,111 @@
+//! Workspaces: live trees with their history. Nothing here needs a mount.
+
+mod create;
+mod directory;
+mod edits;
+mod handles;
+mod history;
+mod import;
+mod live;
+mod registry;
+mod restore;
+mod rollback;
+pub mod session;
+mod snapshots;
+mod state;
+mod upkeep;
+mod watch;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::{Condvar, Mutex};
+
+pub use self::handles::HandleId;
+pub use self::history::Held;
+pub use self::registry::{Workspaces, find};
+pub use self::rollback::RollbackOptions;
+pub use self::snapshots::describe as describe_snapshot;
+pub use self::watch::Stale;
+
+use self::state::{Commit, State};
+use crate::api::Explanation;
+use crate::audit::{Identity, Origin, Payload};
+use crate::config::WorkspaceConfig;
+use crate::error::Result;
+use crate::path::RawPath;
+use crate::store::catalog::{self, Listed};
+use crate::store::{Seq, Store, Tree};
+use crate::view::View;
+
+pub struct Workspace {
+    pub identity: Identity,
+    pub config: WorkspaceConfig,
+    store: Arc<Store>,
+    view: View,
+    state: Mutex<State>,
+    /// A handle for writing was released.
+    writer_left: Condvar,
+    is_snapshot_planned: AtomicBool,
+}
+
+impl Workspace {
+    fn load(store: Arc<Store>, listed: Listed) -> Result<Self> {
+        let snapshots = store.database().read(|db| catalog::snapshots(db, listed.tree))?;
+        let state = Mutex::new(State::new(store.clone(), &listed, snapshots));
+        let Listed { identity, config, .. } = listed;
+        let (writer_left, is_snapshot_planned) = Default::default();
+        let view = View::new(&config.view)?;
+        Ok(Self { identity, config, store, view, state, writer_left, is_snapshot_planned })
+    }
+
+    pub fn head(&self) -> Seq {
+        self.state.lock().head
+    }
+
+    /// Records an event that changes nothing in the tree.
+    pub fn record(
+        &self,
+        kind: &'static str,
+        payload: Payload,
+        origin: &Arc<Origin>,
+    ) -> Result<Seq> {
+        self.state.lock().commit(Commit::new(kind, payload, origin))
+    }
+
+    /// Gives every write that has returned its event, those to mapped pages too.
+    pub fn settle(&self) -> Result<Seq> {
+        self.settled(|state| Ok(state.head))
+    }
+
+    /// Settles, and acts before anything else can happen. Not for a request's own thread.
+    fn settled<T>(&self, act: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let mut state = self.state.lock();
+        let mapped = std::collections::BTreeSet::from_iter(state.handles.mappable());
+        if !mapped.is_empty() {
+            for (session, ino) in mapped {
+                state.watchers.tell(session, Stale::Pages(ino, None));
+            }
+            let flushed = state.watchers.barrier();
+            parking_lot::MutexGuard::unlocked(&mut state, || flushed.wait());
+        }
+        state.seal_all()?;
+        act(&mut state)
+    }
+
+    /// Says which rule decides a path's class.
+    pub fn explain(&self, path: &RawPath) -> Result<Explanation> {
+        let tree = &mut self.state.lock().tree;
+        let found = tree.resolve(path)?;
+        let (standing, via) = match found {
+            Some(ino) => {
+                let inode = tree.inode(ino)?;
+                let own = self.view.standing(path, inode.is_dir());
+                session::strictest(&self.view, tree, ino, &inode, own)?
+            }
+            None => (self.view.standing(path, false), None),
+        };
+        let (class, rule) = (standing.class(), self.view.rule(standing).to_owned());
+        Ok(Explanation { path: path.clone(), class, rule, exists: found.is_some(), via })
+    }
+}

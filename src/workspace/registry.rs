@@ -1,0 +1,124 @@
+//! A store's workspaces: finding one, and having at most one copy of each in memory.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::Workspace;
+use crate::api::Target;
+use crate::error::{Error, Reason, Result};
+use crate::home::Home;
+use crate::path::{Printable, RawPath};
+use crate::store::catalog::{self, Listed};
+use crate::store::{Seq, Store, TreeId};
+
+const MOST_CANDIDATES_SHOWN: usize = 20;
+
+pub struct Workspaces {
+    pub store: Arc<Store>,
+    loaded: Mutex<HashMap<TreeId, Arc<Workspace>>>,
+}
+
+impl Workspaces {
+    /// Opens the store and recovers it. The caller holds its lock.
+    pub fn open(home: &Home) -> Result<Arc<Self>> {
+        let workspaces = Self { store: Arc::new(Store::open(home)?), loaded: Mutex::default() };
+        for (tree, ino, file) in workspaces.store.unsealed()? {
+            workspaces.get(tree)?.state.lock().seal_recovered(ino, file)?;
+        }
+        Ok(Arc::new(workspaces))
+    }
+
+    pub fn get(&self, tree: TreeId) -> Result<Arc<Workspace>> {
+        let mut loaded = self.loaded.lock();
+        if let Some(workspace) = loaded.get(&tree) {
+            return Ok(workspace.clone());
+        }
+        let listed = self.store.database().read(|db| catalog::by_tree(db, tree))?;
+        let listed = listed.ok_or_else(|| Error::new(Reason::Damaged, "a workspace is missing"))?;
+        let workspace = Arc::new(Workspace::load(self.store.clone(), listed)?);
+        loaded.insert(tree, workspace.clone());
+        Ok(workspace)
+    }
+
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        self.store.database().read(catalog::all)
+    }
+
+    /// The last event's seq, without loading the workspace.
+    pub fn head(&self, listed: &Listed) -> Seq {
+        let loaded = self.loaded.lock().get(&listed.tree).cloned();
+        loaded.map_or(listed.tip.head.seq, |workspace| workspace.head())
+    }
+
+    /// Frees the memory of the workspaces that nothing uses, once all of their events are saved.
+    pub fn unload_unused(&self) {
+        self.loaded.lock().retain(|&tree, workspace| {
+            let is_saved = || {
+                let listed = self.store.database().read(|db| catalog::by_tree(db, tree));
+                let state = workspace.state.lock();
+                let has_all_events = matches!(listed, Ok(Some(l)) if l.tip.head.seq == state.head);
+                has_all_events && !state.edits.has_unsealed()
+            };
+            Arc::strong_count(workspace) > 1 || !is_saved()
+        });
+    }
+
+    /// Saves everything. No mount may be left.
+    pub fn close(&self) -> Result<()> {
+        let loaded = std::mem::take(&mut *self.loaded.lock());
+        loaded.values().try_for_each(|workspace| workspace.state.lock().seal_all())?;
+        self.store.close()
+    }
+}
+
+/// Picks the workspace that a caller means. `mounted_at` gives the id of the one mounted at a path.
+pub fn find(
+    db: &Connection,
+    target: &Target,
+    mounted_at: impl Fn(&RawPath) -> Option<String>,
+) -> Result<Listed> {
+    let mut found = Vec::new();
+    if let Some(name) = &target.workspace {
+        found = catalog::by_name_or_id(db, name)?;
+    } else if let Some(cwd) = &target.cwd {
+        for dir in cwd.as_path().ancestors().map(RawPath::from) {
+            found = match mounted_at(&dir) {
+                Some(id) => catalog::by_name_or_id(db, &id)?,
+                None => catalog::by_root(db, &dir)?,
+            };
+            if !found.is_empty() {
+                break;
+            }
+        }
+    }
+    let (reason, cause, candidates) = match (<[Listed; 1]>::try_from(found), &target.workspace) {
+        (Ok([listed]), _) => return Ok(listed),
+        (Err(several), _) if !several.is_empty() => {
+            (Reason::AmbiguousWorkspace, "several workspaces have this root".to_owned(), several)
+        }
+        (_, Some(name)) => {
+            let cause = format!("there is no workspace named `{}`", Printable(name.as_bytes()));
+            (Reason::UnknownWorkspace, cause, catalog::all(db)?)
+        }
+        (_, None) => {
+            let cause = "the current directory is in no workspace's mount or root".to_owned();
+            (Reason::UnknownWorkspace, cause, catalog::all(db)?)
+        }
+    };
+    Err(with_candidates(Error::new(reason, cause), candidates, target.workspace.as_deref()))
+}
+
+fn with_candidates(error: Error, candidates: Vec<Listed>, asked: Option<&str>) -> Error {
+    let mut names = Vec::from_iter(candidates.into_iter().map(|listed| listed.identity.name));
+    names.sort_by_cached_key(|name| asked.map(|asked| strsim::levenshtein(asked, name)));
+    let rest = if names.len() > MOST_CANDIDATES_SHOWN { ", and more in `wardfs list`" } else { "" };
+    names.truncate(MOST_CANDIDATES_SHOWN);
+    let hint = match names.is_empty() {
+        true => "make one with `wardfs create NAME --from DIR`".to_owned(),
+        false => format!("pick one with -w: {}{rest}", names.join(", ")),
+    };
+    error.hint(hint).detail("candidates", names)
+}

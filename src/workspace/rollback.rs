@@ -1,0 +1,100 @@
+//! Rollback: brings an earlier state back, live, as one event that can itself be reversed.
+
+use std::sync::Arc;
+
+use super::restore::{Plan, Scope};
+use super::state::{Commit, State};
+use super::{Held, Workspace, session};
+use crate::api::RolledBack;
+use crate::audit::{Origin, Payload, kind};
+use crate::error::{Error, Reason, Result};
+use crate::path::RawPath;
+use crate::reference::snapshot_id;
+use crate::store::catalog::Cause;
+use crate::store::{Change, Tree, changes};
+
+#[derive(Clone, Debug, Default)]
+pub struct RollbackOptions {
+    /// None means the whole tree.
+    pub paths: Vec<RawPath>,
+    pub dry_run: bool,
+    /// Stamps what is restored with the current time, as restoring chosen paths always does.
+    pub touch: bool,
+}
+
+impl Workspace {
+    /// When this returns, every mount shows the restored tree.
+    pub fn rollback(
+        self: &Arc<Self>,
+        reference: &str,
+        options: &RollbackOptions,
+        origin: &Arc<Origin>,
+    ) -> Result<RolledBack> {
+        let target = self.at(Some(reference))?;
+        let (report, caught_up) = self.settled(|state| {
+            let Plan { effects, changes } = self.plan(state, &target, options)?;
+            let mut undo = None;
+            if !options.dry_run {
+                let id = snapshot_id(state.snapshot(None, Cause::Rollback, false, origin)?.seq);
+                let payload = Payload::default()
+                    .with("to_seq", target.seq)
+                    .with("ref", reference.to_owned())
+                    .with("undo", undo.insert(id).clone())
+                    .with("changes", changes.len() as u64)
+                    .with_some("paths", Some(&options.paths[..]).filter(|paths| !paths.is_empty()))
+                    .with_some("touch", options.touch.then_some(true));
+                state.commit(Commit { effects, ..Commit::new(kind::ROLLBACK, payload, origin) })?;
+            }
+            let report = RolledBack { to: target.seq, undo, dry_run: options.dry_run, changes };
+            Ok((report, state.watchers.barrier()))
+        })?;
+        caught_up.wait();
+        Ok(report)
+    }
+
+    fn plan(&self, state: &mut State, target: &Held, options: &RollbackOptions) -> Result<Plan> {
+        self.store.drain()?;
+        let (mut now, mut then) = (self.store.frozen(state.id, state.head), target.tree());
+        let mut present_then = Vec::new();
+        for path in &options.paths {
+            if then.resolve(path)?.is_some() {
+                present_then.push(path);
+            } else if now.resolve(path)?.is_none() {
+                let cause = format!("{path} exists neither now nor at @{}", target.seq);
+                return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
+            }
+        }
+        let is_chosen = |path: &RawPath| {
+            options.paths.is_empty() || options.paths.iter().any(|p| path.is_within(p))
+        };
+        let mut changes = changes(now, then, &options.paths)?;
+        changes.retain(|c| is_chosen(&c.path) || present_then.iter().any(|p| p.is_within(&c.path)));
+        let is_whole = is_chosen(&RawPath::default());
+        if !is_whole {
+            changes
+                .iter()
+                .try_for_each(|change| self.check_stays_protected(target, change, &is_chosen))?;
+        }
+        let stamp = options.touch || !options.paths.is_empty();
+        let scope = Scope { now, then, is_whole, stamp, is_chosen: &is_chosen };
+        Plan::new(state, scope, &changes)
+    }
+
+    /// A file restored under only some of its names would lose the class that the others gave it.
+    fn check_stays_protected(
+        &self,
+        target: &Held,
+        change: &Change,
+        is_chosen: &dyn Fn(&RawPath) -> bool,
+    ) -> Result<()> {
+        let Some(item) = &change.after else { return Ok(()) };
+        let own = self.view.standing(&change.path, item.inode.is_dir());
+        match session::strictest(&self.view, &mut target.tree(), item.ino, &item.inode, own)? {
+            (_, Some(other)) if !is_chosen(&other) => {
+                let cause = format!("{} was a hard link to the protected {other}", change.path);
+                Err(Error::new(Reason::BadUsage, cause).hint("restore both together"))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Where the files of a tree stand under a view.
+
+use nix::errno::Errno;
+
+use super::fault::{Fault, FsResult};
+use crate::config::Class;
+use crate::error::Result;
+use crate::path::RawPath;
+use crate::store::{Ino, Inode, Tree};
+use crate::view::{Standing, View};
+
+pub const MAX_NAME: usize = 255;
+
+#[derive(Clone)]
+pub struct Placed {
+    pub ino: Ino,
+    pub inode: Inode,
+    pub path: RawPath,
+    /// Of its strictest name.
+    pub standing: Standing,
+}
+
+impl Placed {
+    pub fn of(view: &View, tree: &mut impl Tree, ino: Ino) -> Result<Self> {
+        let (inode, path) = (tree.inode(ino)?, tree.path(ino)?);
+        let own = view.standing(&path, inode.is_dir());
+        Ok(Self { standing: strictest(view, tree, ino, &inode, own)?.0, ino, inode, path })
+    }
+
+    /// Places one of this directory's children.
+    pub fn child(
+        &self,
+        view: &View,
+        tree: &mut impl Tree,
+        name: &[u8],
+        ino: Ino,
+        inode: Inode,
+    ) -> Result<Self> {
+        let path = self.path.join(name);
+        let own = view.enter(self.standing, &path, inode.is_dir());
+        Ok(Self { standing: strictest(view, tree, ino, &inode, own)?.0, ino, inode, path })
+    }
+
+    pub fn find(&self, view: &View, tree: &mut impl Tree, name: &[u8]) -> Result<Option<Self>> {
+        let Some(ino) = tree.child(self.ino, name)? else { return Ok(None) };
+        let inode = tree.inode(ino)?;
+        self.child(view, tree, name, ino, inode).map(Some)
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.standing.class() == Class::Hidden
+    }
+}
+
+/// A file is as strict as its strictest name. Returns that name too, unless it is the one whose
+/// standing is `own`.
+pub fn strictest(
+    view: &View,
+    tree: &mut impl Tree,
+    ino: Ino,
+    inode: &Inode,
+    own: Standing,
+) -> Result<(Standing, Option<RawPath>)> {
+    let mut strictest = (own, None);
+    if inode.has_other_names() {
+        for link in tree.links(ino)? {
+            let path = tree.path(link.dir)?.join(&link.name);
+            let standing = view.standing(&path, false);
+            if standing.class() > strictest.0.class() {
+                strictest = (standing, Some(path));
+            }
+        }
+    }
+    Ok(strictest)
+}
+
+pub fn deny(view: &View, standing: Standing, errno: Errno, reason: Option<&'static str>) -> Fault {
+    Fault::Denied { errno, rule: view.rule(standing).to_owned(), reason }
+}
+
+pub fn require_visible(view: &View, standing: Standing) -> FsResult<()> {
+    match standing.class() {
+        Class::Hidden => Err(deny(view, standing, Errno::ENOENT, None)),
+        _ => Ok(()),
+    }
+}
+
+/// For changing a file that exists.
+pub fn require_writable(view: &View, standing: Standing) -> FsResult<()> {
+    require_visible(view, standing)?;
+    require_creatable(view, standing)
+}
+
+/// For putting something at a name.
+pub fn require_creatable(view: &View, standing: Standing) -> FsResult<()> {
+    match standing.class() {
+        Class::ReadWrite => Ok(()),
+        Class::ReadOnly => Err(deny(view, standing, Errno::EROFS, None)),
+        Class::Hidden => Err(deny(view, standing, Errno::EACCES, None)),
+    }
+}
+
+/// For giving a file that stands `from` a name that stands `to`.
+pub fn require_not_loosened(view: &View, from: Standing, to: Standing) -> FsResult<()> {
+    match to.class() < from.class() {
+        true => Err(deny(view, from, Errno::EACCES, Some("it would loosen a protected path"))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,107 @@
+//! What one mount does with a workspace: the operations of a filesystem, under a view.
+
+mod access;
+mod attributes;
+mod create;
+mod fault;
+mod frozen;
+mod io;
+mod lookup;
+mod open;
+mod operation;
+mod remove;
+
+use std::sync::Arc;
+
+use crossbeam::channel::Sender;
+use parking_lot::Mutex;
+
+pub use self::access::strictest;
+pub use self::attributes::{AttributeChanges, XattrMode};
+pub use self::create::NewNode;
+pub use self::fault::{Fault, FsResult};
+pub use self::io::{Allocation, WriteRequest};
+pub use self::lookup::DirEntry;
+pub use self::open::Opened;
+pub use self::remove::RenameMode;
+
+use self::frozen::Past;
+use super::watch::{SessionId, Stale};
+use super::{Held, Workspace, Workspaces};
+use crate::audit::Origin;
+use crate::store::{Ino, Inode};
+
+/// What the kernel knows a file by, and shows as its inode number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub u64);
+
+impl NodeId {
+    pub const TOP: Self = Self(1);
+}
+
+impl From<Ino> for NodeId {
+    fn from(ino: Ino) -> Self {
+        Self(ino.0)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Attr {
+    pub id: NodeId,
+    pub inode: Inode,
+}
+
+/// The process behind a request.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub uid: u32,
+    pub gid: u32,
+    pub origin: Arc<Origin>,
+}
+
+pub struct Session {
+    workspaces: Arc<Workspaces>,
+    pub workspace: Arc<Workspace>,
+    id: SessionId,
+    /// The state that a read-only mount shows.
+    at: Option<Held>,
+    past: Mutex<Past>,
+}
+
+impl Session {
+    /// `stale` hears of the changes that are made by other ways than this session.
+    pub fn new(
+        workspaces: Arc<Workspaces>,
+        workspace: Arc<Workspace>,
+        at: Option<Held>,
+        stale: Sender<Stale>,
+    ) -> Self {
+        let id = workspace.state.lock().watchers.add(stale);
+        let past = Mutex::new(Past::new(at.as_ref().map(|held| held.seq)));
+        Self { workspaces, workspace, id, at, past }
+    }
+
+    /// Releases what the kernel left open, and stops hearing of changes.
+    pub fn close(&self) {
+        let mut state = self.workspace.state.lock();
+        state.watchers.remove(self.id);
+        let own = state.handles.iter().filter(|(_, handle)| handle.session == self.id);
+        for id in Vec::from_iter(own.map(|(id, _)| id)) {
+            self.release_locked(&mut state, id);
+        }
+        if state.watchers.is_empty() && !state.edits.has_unsealed() {
+            state.tree.drop_all_uses();
+        }
+    }
+
+    /// The disk's figures, and the bytes of it that files may still take.
+    pub fn space(&self) -> FsResult<(nix::sys::statvfs::Statvfs, u64)> {
+        Ok(self.workspace.store.space().measure()?)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

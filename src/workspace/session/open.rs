@@ -1,0 +1,161 @@
+//! Opening, syncing and releasing files.
+
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::access::{require_visible, require_writable};
+use super::attributes::AttributeChanges;
+use super::fault::{Fault, FsResult};
+use super::frozen::Node;
+use super::operation::Operation;
+use super::{Caller, NodeId, Session};
+use crate::audit::kind;
+use crate::store::{Demand, Ino};
+use crate::workspace::handles::{Access, Handle, HandleId};
+use crate::workspace::state::State;
+
+/// Mounts have separate page caches, so a file is open for writing through one at a time.
+const WAIT_FOR_WRITER: Duration = Duration::from_secs(2);
+/// The kernel's own flag on an open for `execve`.
+const FOR_EXEC: i32 = 0x20;
+
+#[derive(Debug)]
+pub struct Opened {
+    pub handle: HandleId,
+    /// Whether what the kernel has cached from earlier opens is still good.
+    pub keep_cache: bool,
+}
+
+impl Opened {
+    pub(super) fn cached(handle: HandleId) -> Self {
+        Self { handle, keep_cache: true }
+    }
+}
+
+pub fn access(flags: i32) -> Access {
+    match flags & libc::O_ACCMODE {
+        libc::O_RDONLY => Access::Read,
+        libc::O_WRONLY => Access::Write,
+        _ => Access::ReadWrite,
+    }
+}
+
+impl Session {
+    /// Fails with `MustWait` while another mount writes the file.
+    pub fn open(
+        &self,
+        caller: &Caller,
+        id: NodeId,
+        flags: i32,
+        drop_privileges: bool,
+    ) -> FsResult<Opened> {
+        self.operate(caller, kind::OPEN, |op| op.open(id, flags, drop_privileges, Fault::MustWait))
+    }
+
+    /// Opens a file once another mount has let go of it. It blocks for up to two seconds.
+    pub fn open_when_free(
+        &self,
+        caller: &Caller,
+        id: NodeId,
+        flags: i32,
+        drop_privileges: bool,
+    ) -> FsResult<Opened> {
+        let deadline = Instant::now() + WAIT_FOR_WRITER;
+        loop {
+            let mut state = self.workspace.state.lock();
+            while state.handles.writer(Ino(id.0)).is_some_and(|writer| writer != self.id)
+                && !self.workspace.writer_left.wait_until(&mut state, deadline).timed_out()
+            {
+            }
+            drop(state);
+            let busy =
+                if Instant::now() < deadline { Fault::MustWait } else { Errno::EBUSY.into() };
+            match self
+                .operate(caller, kind::OPEN, |op| op.open(id, flags, drop_privileges, busy.clone()))
+            {
+                Err(Fault::MustWait) => {}
+                opened => return opened,
+            }
+        }
+    }
+
+    pub fn release(&self, handle: HandleId) {
+        self.release_locked(&mut self.workspace.state.lock(), handle);
+    }
+
+    pub(super) fn release_locked(&self, state: &mut State, id: HandleId) {
+        let Some(handle) = state.handles.remove(id) else { return };
+        if state.edits.has_writes_through(handle.ino, id) {
+            // The writes are in the journal, and whatever seals the file next tries again.
+            state
+                .seal(handle.ino)
+                .unwrap_or_else(|error| tracing::warn!("a write awaits its event: {error}"));
+            self.workspace.snapshot_if_due(state, &handle.opener);
+        }
+        state.drop_uses(handle.ino, 1);
+        if handle.access != Access::Read {
+            self.workspace.writer_left.notify_all();
+        }
+    }
+
+    /// Seals a file, and calls back once all so far would survive a power loss.
+    pub fn sync(&self, id: NodeId, then: impl FnOnce(FsResult<()>) + Send + 'static) {
+        let sealed = match self.node(id) {
+            Ok(Node::Live(ino)) => self.workspace.state.lock().seal(ino),
+            _ => Ok(()),
+        };
+        match sealed {
+            Ok(()) => self.workspace.store.when_synced(|synced| then(synced.map_err(Fault::from))),
+            Err(error) => then(Err(error.into())),
+        }
+    }
+}
+
+impl Operation<'_> {
+    fn open(
+        &mut self,
+        id: NodeId,
+        flags: i32,
+        drop_privileges: bool,
+        if_busy: Fault,
+    ) -> FsResult<Opened> {
+        let (access, truncates) = (access(flags), flags & libc::O_TRUNC != 0);
+        let writes = access != Access::Read || truncates;
+        self.note("access", ["read", "write", "read_write"][access as usize]);
+        if flags & FOR_EXEC != 0 {
+            self.note("exec", true);
+        }
+        if !writes && let Node::Frozen(node) = self.session.node(id)? {
+            self.payload.content = Some(self.frozen_target(node)?.inode.content.id());
+            self.commit(Demand::Essential)?;
+            return Ok(Opened::cached(HandleId::default()));
+        }
+
+        let file = self.target(id)?;
+        require_visible(self.view, file.standing)?;
+        if writes {
+            require_writable(self.view, file.standing)?;
+            if self.state.handles.writer(file.ino).is_some_and(|writer| writer != self.session.id) {
+                return Err(if_busy);
+            }
+        }
+        // So that the content which the event names is a version.
+        self.state.seal(file.ino)?;
+        self.state.name_content(file.ino, &mut self.payload, &mut self.effects)?;
+        self.commit(Demand::Essential)?;
+        if truncates {
+            self.follow_with(kind::TRUNCATE);
+            let changes =
+                AttributeChanges { size: Some(0), drop_privileges, ..AttributeChanges::default() };
+            self.set_attributes(file.ino, changes)?;
+        }
+        Ok(Opened::cached(self.add_handle(file.ino, access)))
+    }
+
+    pub fn add_handle(&mut self, ino: Ino, access: Access) -> HandleId {
+        self.state.tree.add_use(ino);
+        let (session, opener) = (self.session.id, self.caller.origin.clone());
+        self.state.handles.add(Handle { ino, session, access, opener })
+    }
+}

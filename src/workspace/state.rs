@@ -1,0 +1,119 @@
+//! What a workspace's lock guards, and the one way in which it changes: by committing an event.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::edits::Edits;
+use super::handles::Handles;
+use super::live::LiveTree;
+use super::watch::{SessionId, Watchers};
+use crate::audit::{Event, Origin, Outcome, Payload, kind};
+use crate::error::Result;
+use crate::store::catalog::{Listed, Snapshot};
+use crate::store::{
+    Demand, Edit, Effects, Ino, Record, Seq, Store, Submission, Time, Transaction, TreeId,
+};
+
+pub struct State {
+    pub store: Arc<Store>,
+    pub id: TreeId,
+    pub tree: LiveTree,
+    pub edits: Edits,
+    pub handles: Handles,
+    pub watchers: Watchers,
+    pub head: Seq,
+    /// The time of the last event.
+    pub micros: i64,
+    pub snapshots: BTreeMap<Seq, Snapshot>,
+    pub changes_since_snapshot: u64,
+    /// Before this, only snapshots and `base` can still be read.
+    pub horizon: Seq,
+    /// The states that are being read, and by how many.
+    pub holds: HashMap<Seq, usize>,
+}
+
+/// An event on its way into the chain, with what it changes.
+pub struct Commit<'a> {
+    pub kind: &'static str,
+    pub outcome: Outcome,
+    pub payload: Payload,
+    pub origin: &'a Arc<Origin>,
+    pub edit: Option<Edit>,
+    pub effects: Effects,
+    pub demand: Demand,
+    /// The mount whose kernel knows of the change already.
+    pub session: Option<SessionId>,
+}
+
+impl<'a> Commit<'a> {
+    pub fn new(kind: &'static str, payload: Payload, origin: &'a Arc<Origin>) -> Self {
+        let (outcome, effects, demand) = (Outcome::Ok, Effects::default(), Demand::Essential);
+        Self { kind, outcome, payload, origin, edit: None, effects, demand, session: None }
+    }
+}
+
+impl State {
+    pub fn new(store: Arc<Store>, listed: &Listed, snapshots: Vec<Snapshot>) -> Self {
+        Self {
+            id: listed.tree,
+            tree: LiveTree::new(store.clone(), listed.tree, listed.tip.next_ino),
+            store,
+            edits: Edits::default(),
+            handles: Handles::default(),
+            watchers: Watchers::default(),
+            head: listed.tip.head.seq,
+            micros: listed.tip.micros,
+            snapshots: snapshots.into_iter().map(|snapshot| (snapshot.seq, snapshot)).collect(),
+            changes_since_snapshot: 0,
+            horizon: listed.horizon,
+            holds: HashMap::default(),
+        }
+    }
+
+    /// Journals the event and its effects as one record, then applies them. If the record cannot
+    /// be written, nothing changes.
+    pub fn commit(&mut self, commit: Commit) -> Result<Seq> {
+        let Commit { kind, outcome, payload, origin, edit, mut effects, demand, session } = commit;
+        let orphaned = self.tree.prepare(&effects)?;
+        let (seq, micros) = (self.head + 1, Time::now().micros().max(self.micros));
+        if let Some(snapshot) = effects.snapshot.as_mut().filter(|snapshot| snapshot.seq == seq) {
+            snapshot.micros = micros;
+        }
+        let draft = edit.as_ref().map(|edit| self.draft(edit.ino)).transpose()?;
+        let truncated = edit.as_ref().map(|edit| edit.ino);
+        let event = Event { seq, micros, kind: kind.into(), outcome, payload };
+        let transaction = Some(Transaction { event, effects: effects.clone() });
+        let record = Record { tree: self.id, edit, transaction };
+        self.store.submit(Submission {
+            record,
+            origin,
+            demand,
+            data: &[],
+            draft: draft.as_ref(),
+        })?;
+
+        (self.head, self.micros) = (seq, micros);
+        let first_new = self.tree.next_ino();
+        self.tree.apply(&effects, orphaned);
+        self.watchers.announce(session, &mut self.tree, &effects, truncated);
+        for version in effects.inodes.iter().filter(|v| v.inode.nlink == 0 && v.ino < first_new) {
+            self.drop_uses(version.ino, 0);
+        }
+        if !effects.inodes.is_empty() {
+            self.store.note_garbage();
+            self.changes_since_snapshot += u64::from(kind::CHANGES.contains(&kind));
+        }
+        self.snapshots.extend(effects.snapshot.map(|snapshot| (snapshot.seq, snapshot)));
+        Ok(seq)
+    }
+
+    /// Lets go of a node that the kernel knew or had open.
+    pub fn drop_uses(&mut self, ino: Ino, count: u64) {
+        if !self.edits.is_unsealed(ino) && self.tree.drop_uses(ino, count) {
+            self.edits.forget(ino);
+            self.store.note_garbage();
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! `gc` and `fsck` over a store's workspaces.
+
+use std::collections::BTreeMap;
+
+use super::Workspaces;
+use crate::api::{FsckReport, Problem};
+use crate::audit;
+use crate::error::{Reason, Result};
+use crate::path::RawPath;
+use crate::reference::snapshot_id;
+use crate::store::catalog::{self, Listed};
+use crate::store::{Checker, Collected, IMPORT_SEQ, Seq, Tree};
+
+impl Workspaces {
+    /// Frees the contents that no live file, snapshot or open handle holds.
+    pub fn collect(&self, dry_run: bool) -> Result<Collected> {
+        self.store.collect(dry_run, || {
+            let keep = |listed: Listed| {
+                let workspace = self.get(listed.tree)?;
+                let mut state = workspace.state.lock();
+                if !dry_run {
+                    state.horizon = state.head;
+                }
+                Ok(state.keep())
+            };
+            self.list()?.into_iter().map(keep).collect()
+        })
+    }
+
+    /// Makes what room it can after a refusal for lack of space; true if it is worth trying again.
+    pub fn reclaim(&self) -> bool {
+        let reclaimed = match self.store.may_have_garbage() {
+            true => self.collect(false).map(drop),
+            false => self.store.checkpoint(),
+        };
+        reclaimed.inspect_err(|error| tracing::warn!("no space could be freed: {error}")).is_ok()
+    }
+
+    pub fn check(&self, workspaces: &[Listed], full: bool) -> Result<FsckReport> {
+        let _steady = self.store.pause_collection();
+        let mut checker = Checker::new(&self.store, full);
+        let about_store = |message| Problem { message, ..Problem::default() };
+        let mut problems = Vec::from_iter(checker.database()?.into_iter().map(about_store));
+        for listed in workspaces {
+            let first = problems.len();
+            match self.check_one(listed, &mut checker, full, &mut problems) {
+                Err(error) if error.reason() == Reason::Damaged => {
+                    problems.push(about_store(error.cause().to_owned()));
+                }
+                checked => checked?,
+            }
+            let name = Some(listed.identity.name.clone());
+            problems[first..].iter_mut().for_each(|problem| problem.workspace = name.clone());
+        }
+        let (ok, workspaces) = (problems.is_empty(), workspaces.len() as u64);
+        Ok(FsckReport {
+            ok,
+            full,
+            workspaces,
+            versions: checker.versions,
+            chunks: checker.chunks(),
+            problems,
+        })
+    }
+
+    fn check_one(
+        &self,
+        listed: &Listed,
+        checker: &mut Checker,
+        full: bool,
+        problems: &mut Vec<Problem>,
+    ) -> Result<()> {
+        let workspace = self.get(listed.tree)?;
+        let now = workspace.at(None)?;
+        self.store.checkpoint()?;
+
+        let snapshots = Vec::from_iter(workspace.snapshots().into_iter().map(|s| s.seq));
+        let mut hit = BTreeMap::<Option<RawPath>, Problem>::new();
+        for version in checker.contents(listed.tree)? {
+            let in_force =
+                |seq: &Seq| version.from <= *seq && version.until.is_none_or(|end| *seq < end);
+            let path = self.store.frozen(listed.tree, version.from).path(version.ino).ok();
+            let problem = hit.entry(path.clone()).or_default();
+            (problem.message, problem.path) = (version.why, path);
+            problem.live |= version.until.is_none();
+            problem.snapshots.extend(in_force(&IMPORT_SEQ).then(|| "base".to_owned()));
+            problem
+                .snapshots
+                .extend(snapshots.iter().filter(|s| in_force(s)).map(|s| snapshot_id(*s)));
+        }
+        problems.extend(hit.into_values());
+
+        for (path, message) in checker.structure(now.tree())? {
+            problems.push(Problem { message, path: Some(path), live: true, ..Problem::default() });
+        }
+
+        let record = audit::Reader::open(&self.store.home().audit_db(&listed.identity.id))?;
+        if full {
+            let saved = self.store.database().read(|db| catalog::by_tree(db, listed.tree))?;
+            let verdict = record.verify(saved.map(|saved| saved.tip.head))?;
+            let message = verdict.reason.map(|why| format!("the record is broken: {why}"));
+            problems.extend(message.map(|message| Problem { message, ..Problem::default() }));
+        }
+        Ok(())
+    }
+}
