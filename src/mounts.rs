@@ -36,6 +36,8 @@ pub struct HostMount {
     pub path: RawPath,
     pub fstype: String,
     pub source: String,
+    /// The minor number of its device, which for FUSE names the connection.
+    pub minor: u32,
 }
 
 impl HostMount {
@@ -57,10 +59,11 @@ pub fn at(path: &RawPath) -> Result<Option<HostMount>> {
 
 fn parse_line(line: &[u8]) -> Option<HostMount> {
     let mut fields = line.split(|&byte| byte == b' ');
-    let path = RawPath(unescape(fields.nth(4)?));
+    let minor = str::from_utf8(fields.nth(2)?).ok()?.split_once(':')?.1.parse().ok()?;
+    let path = RawPath(unescape(fields.nth(1)?));
     let mut after_options = fields.skip_while(|field| *field != b"-").skip(1);
     let mut text = || Some(String::from_utf8_lossy(&unescape(after_options.next()?)).into_owned());
-    Some(HostMount { path, fstype: text()?, source: text()? })
+    Some(HostMount { path, fstype: text()?, source: text()?, minor })
 }
 
 fn unescape(mut field: &[u8]) -> Vec<u8> {
@@ -88,6 +91,14 @@ pub fn unmount(path: &Path, lazy: bool) -> Result<()> {
         Err(Errno::EINVAL | Errno::ENOENT) => Err(not_mounted(&path.into())),
         other => other.context(|| format!("cannot unmount {}", RawPath::from(path))),
     }
+}
+
+/// Removes a mount whose daemon has died. A last thread of the daemon may be stuck in the kernel,
+/// keeping callers waiting, so the connection is aborted in each way that this user may.
+pub fn clear(dead: &HostMount) -> Result<()> {
+    drop(fs::write(format!("/sys/fs/fuse/connections/{}/abort", dead.minor), "1"));
+    let force = MntFlags::UMOUNT_NOFOLLOW | MntFlags::MNT_FORCE | MntFlags::MNT_DETACH;
+    umount2(dead.path.as_path(), force).or_else(|_| unmount(dead.path.as_path(), true))
 }
 
 fn unmount_unprivileged(path: &Path, lazy: bool) -> Result<()> {

@@ -7,9 +7,11 @@ use serde::Serialize;
 use super::{Exit, Output};
 use crate::api::{Call, Record, RecordInfo, Target};
 use crate::client::Client;
+use crate::daemon;
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
+use crate::store::Store;
 
 pub struct Context {
     /// The `-w` flag alone; [`target`](Self::target) adds the defaults.
@@ -45,8 +47,13 @@ impl Context {
         self.client()?.call(call)
     }
 
-    /// Brings the workspace's record up to date, and says where it is.
+    /// Brings the workspace's record up to date, and says where it is. A store at rest needs no
+    /// daemon for that.
     pub fn record(&self, seal: bool) -> Result<RecordInfo> {
+        let home = self.home()?;
+        if home.database().exists() && !Store::is_in_use(&home) {
+            return daemon::record_at_rest(&home, &self.target());
+        }
         self.call(Record { target: self.target(), seal })
     }
 

@@ -85,6 +85,9 @@ pub enum Command {
     Gc(gc::Args),
     /// End the store's daemon, if it serves no mount
     Stop,
+    /// The daemon, as a command starts it
+    #[command(hide = true)]
+    Daemon,
 }
 
 impl Command {
@@ -111,6 +114,7 @@ impl Command {
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),
             Self::Stop => stop::run(context),
+            Self::Daemon => crate::daemon::run_on_demand(&context.home()?).map(|()| Exit::Done),
         }
     }
 }

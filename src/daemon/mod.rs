@@ -1,0 +1,125 @@
+//! The one process that writes a store. It starts on demand and is gone when idle.
+
+mod connection;
+mod handlers;
+mod log;
+mod mounting;
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::stat::{Mode, umask};
+
+pub use self::handlers::record_at_rest;
+
+use self::mounting::Mounts;
+use crate::api::wire::{self, Tag};
+use crate::error::{Context, Error, Reason, Result};
+use crate::home::Home;
+use crate::path::RawPath;
+use crate::workspace::Workspaces;
+
+const TIDY_EVERY: Duration = Duration::from_secs(10);
+const EXIT_AFTER_IDLE: Duration = Duration::from_secs(30);
+
+/// Each connection and each mount holds a reference, so the daemon is idle when only one is left.
+struct Daemon {
+    workspaces: Arc<Workspaces>,
+    mounts: Mounts,
+}
+
+/// Runs the daemon that a command has started. Standard input is the store's lock, and standard
+/// output takes one frame that says whether the daemon is listening.
+pub fn run_on_demand(home: &Home) -> Result<()> {
+    let started = start(home);
+    let mut starter = io::stdout();
+    // The starter may be gone, which is no reason to stop.
+    drop(match &started {
+        Ok(_) => wire::write_json(&mut starter, Tag::Reply, &()),
+        Err(error) => wire::write_json(&mut starter, Tag::Error, error),
+    });
+    drop(starter.flush());
+    let (daemon, listener, signals) = started?;
+    let served = daemon.serve(&listener, &signals);
+    drop(listener);
+    let stopped = daemon.stop();
+    served.and(stopped).inspect_err(|error| tracing::error!("the daemon ends: {error}"))
+}
+
+fn start(home: &Home) -> Result<(Arc<Daemon>, UnixListener, SignalFd)> {
+    check_owner(home)?;
+    umask(Mode::from_bits_truncate(0o077));
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    // Before any thread starts, so that they all leave these to the main loop.
+    let stop_signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    stop_signals.thread_block()?;
+    let signals = SignalFd::with_flags(&stop_signals, SfdFlags::SFD_CLOEXEC)?;
+    log::start(home);
+
+    let mounts = Mounts::clear_dead(home)?;
+    let workspaces = Workspaces::open(home).context(|| "cannot open the store")?;
+    let listener = wire::with_socket(home, |address| {
+        drop(fs::remove_file(address));
+        UnixListener::bind(address)
+    })?;
+    tracing::info!("wardfs {} serves as process {}", wire::VERSION, std::process::id());
+    Ok((Arc::new(Daemon { workspaces, mounts }), listener, signals))
+}
+
+/// Another user's daemon would leave files that the owner cannot open.
+fn check_owner(home: &Home) -> Result<()> {
+    let owner = fs::metadata(home.dir())?.uid();
+    if owner == nix::unistd::geteuid().as_raw() {
+        return Ok(());
+    }
+    let cause = format!("the store {} belongs to user {owner}", RawPath::from(home.dir()));
+    Err(Error::new(Reason::BadUsage, cause).hint("run wardfs as that user, or set WARDFS_HOME"))
+}
+
+impl Daemon {
+    /// Returns on a signal to stop, or when idle.
+    fn serve(self: &Arc<Self>, listener: &UnixListener, signals: &SignalFd) -> Result<()> {
+        let (mut tidied, mut busy) = (Instant::now(), Instant::now());
+        while busy.elapsed() < EXIT_AFTER_IDLE {
+            let mut events =
+                [listener.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            match poll(&mut events, PollTimeout::try_from(TIDY_EVERY).unwrap_or(PollTimeout::MAX)) {
+                Err(nix::Error::EINTR) => continue,
+                polled => polled?,
+            };
+            let [is_called, must_stop] = events.map(|event| event.any() == Some(true));
+            if must_stop {
+                break;
+            }
+            if is_called {
+                connection::accept(self, listener);
+            }
+            if is_called || Arc::strong_count(self) > 1 {
+                busy = Instant::now();
+            }
+            if tidied.elapsed() >= TIDY_EVERY {
+                self.workspaces.unload_unused();
+                tidied = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn stop(&self) -> Result<()> {
+        self.mounts.remove_all();
+        drop(wire::with_socket(self.workspaces.store.home(), |address| fs::remove_file(address)));
+        self.workspaces.close()?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}

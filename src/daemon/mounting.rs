@@ -1,0 +1,182 @@
+//! The daemon's mounts: making them, removing them, and clearing those that a dead one left.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam::channel::{self, Receiver};
+use parking_lot::Mutex;
+
+use super::Daemon;
+use crate::api::{Mount, MountInfo, Unmount, Unmounted};
+use crate::audit::{Origin, Payload, kind};
+use crate::config::check_name;
+use crate::error::{Error, Reason, Result};
+use crate::home::Home;
+use crate::path::RawPath;
+use crate::workspace::Workspace;
+use crate::workspace::session::Session;
+use crate::{fuse, mounts};
+
+const DEFAULT_AGENT: &str = "agent";
+/// A mount outlives its unmounting while a process or another mount namespace still has it.
+const WAIT_FOR_END: Duration = Duration::from_secs(2);
+
+struct Served {
+    info: MountInfo,
+    workspace_id: String,
+    /// Whom its `unmount` event names: whoever asked, else whoever mounted it.
+    remover: Mutex<Arc<Origin>>,
+    /// Disconnects when it has ended.
+    ended: Receiver<()>,
+}
+
+pub struct Mounts {
+    source: String,
+    served: Mutex<BTreeMap<RawPath, Arc<Served>>>,
+    /// Held while mounting. False once the daemon is stopping.
+    may_mount: Mutex<bool>,
+}
+
+impl Mounts {
+    /// Every mount of this store is dead when its daemon starts.
+    pub fn clear_dead(home: &Home) -> Result<Self> {
+        let source = mounts::source(home)?;
+        for dead in mounts::list()?.iter().rev().filter(|mount| mount.source == source) {
+            match mounts::clear(dead) {
+                Ok(()) => tracing::info!("cleared the dead mount {}", dead.path),
+                Err(error) => tracing::warn!("the dead mount {} stays: {error}", dead.path),
+            }
+        }
+        Ok(Self { source, served: Mutex::default(), may_mount: Mutex::new(true) })
+    }
+
+    pub fn of(&self, workspace_id: &str) -> Vec<MountInfo> {
+        let served = self.served.lock();
+        served.values().filter(|s| s.workspace_id == workspace_id).map(|s| s.info.clone()).collect()
+    }
+
+    pub fn workspace_at(&self, dir: &RawPath) -> Option<String> {
+        self.served.lock().get(dir).map(|served| served.workspace_id.clone())
+    }
+
+    pub fn remove(&self, call: Unmount, origin: Arc<Origin>) -> Result<Unmounted> {
+        let served = self.served.lock().get(&call.dir).cloned();
+        let served = served.ok_or_else(|| mounts::not_mounted(&call.dir))?;
+        let mounter = std::mem::replace(&mut *served.remover.lock(), origin);
+        mounts::unmount(call.dir.as_path(), call.lazy)
+            .inspect_err(|_| *served.remover.lock() = mounter)?;
+        self.forget(&served);
+        let patience = if call.lazy { WAIT_FOR_END / 20 } else { WAIT_FOR_END };
+        served.ended.recv_timeout(patience).unwrap_or_default();
+        Ok(Unmounted { path: call.dir, was_dead: false })
+    }
+
+    fn forget(&self, gone: &Arc<Served>) {
+        self.served.lock().retain(|_, served| !Arc::ptr_eq(served, gone));
+    }
+
+    /// Prepares for stopping, unless something is mounted.
+    pub fn refuse_more(&self) -> Result<()> {
+        let mut may_mount = self.may_mount.lock();
+        if let Some(dir) = self.served.lock().keys().next() {
+            let cause = format!("the daemon still serves {dir}");
+            return Err(Error::new(Reason::MountBusy, cause).hint("unmount it first"));
+        }
+        *may_mount = false;
+        Ok(())
+    }
+
+    pub fn remove_all(&self) {
+        *self.may_mount.lock() = false;
+        let served = std::mem::take(&mut *self.served.lock());
+        for dir in served.keys() {
+            mounts::unmount(dir.as_path(), true)
+                .unwrap_or_else(|error| tracing::warn!("{dir} stays: {error}"));
+        }
+        let deadline = std::time::Instant::now() + WAIT_FOR_END;
+        served.values().for_each(|served| served.ended.recv_deadline(deadline).unwrap_or_default());
+    }
+
+    /// The mount table comes first: a `stat` inside one of the daemon's mounts would wait for it.
+    fn check_mount_point(&self, dir: &RawPath, workspace: &Workspace, home: &Home) -> Result<()> {
+        let refuse = |why: String, hint: &str| {
+            Err(Error::new(Reason::BadMountPoint, format!("cannot mount on {dir}: {why}"))
+                .hint(hint))
+        };
+        let elsewhere = "choose an empty directory elsewhere";
+        for mount in mounts::list()? {
+            if mount.path == *dir && mount.fstype.starts_with("fuse") {
+                return refuse("it is busy with another mount".into(), "unmount that first");
+            } else if mount.source == self.source && dir.is_within(&mount.path) {
+                return refuse(format!("it is inside the mount {}", mount.path), elsewhere);
+            }
+        }
+        if let Some(root) = workspace.config.root.as_ref().filter(|root| dir.is_within(root)) {
+            return refuse(format!("it is inside the root {root}"), elsewhere);
+        } else if dir.as_path().starts_with(home.dir().canonicalize()?) {
+            return refuse("it is inside the store".into(), elsewhere);
+        }
+        match fs::read_dir(dir.as_path()).map(|mut entries| entries.next()) {
+            Ok(None) => Ok(()),
+            Ok(Some(_)) => {
+                refuse("it is not empty, and the mount would cover its files".into(), elsewhere)
+            }
+            Err(error) => refuse(error.to_string(), "make an empty directory there"),
+        }
+    }
+}
+
+impl Daemon {
+    pub(super) fn mount(self: &Arc<Self>, call: Mount, origin: Arc<Origin>) -> Result<MountInfo> {
+        let workspace = self.workspace(&call.target)?;
+        let agent = call.agent.or(workspace.config.agent.clone()).unwrap_or(DEFAULT_AGENT.into());
+        check_name("agent", &agent)?;
+        let frozen = call.at.map(|reference| workspace.at(Some(&reference))).transpose()?;
+        let may_mount = self.mounts.may_mount.lock();
+        if !*may_mount {
+            return Err(crate::store::stopping());
+        }
+        self.mounts.check_mount_point(&call.dir, &workspace, self.workspaces.store.home())?;
+        mounts::check_fuse()?;
+
+        let (path, allow_other, at) =
+            (call.dir, call.allow_other, frozen.as_ref().map(|held| held.seq));
+        let info =
+            MountInfo { workspace: workspace.identity.name.clone(), path, agent, at, allow_other };
+        let (watcher, stale) = channel::unbounded();
+        let session =
+            Arc::new(Session::new(self.workspaces.clone(), workspace.clone(), frozen, watcher));
+        let (source, agent) = (self.mounts.source.clone(), info.agent.clone());
+        let options = fuse::Options { dir: info.path.as_path(), source, agent, allow_other };
+        let mounted = fuse::mount(session.clone(), options)?;
+        let payload = Payload::default()
+            .with("dir", &info.path)
+            .with("agent", info.agent.clone())
+            .with_some("at", at);
+        workspace.record(kind::MOUNT, payload.clone(), &origin)?;
+
+        let (ending, ended) = channel::bounded(0);
+        let workspace_id = workspace.identity.id.clone();
+        let served = Arc::new(Served {
+            info: info.clone(),
+            workspace_id,
+            remover: Mutex::new(origin),
+            ended,
+        });
+        self.mounts.served.lock().insert(info.path.clone(), served.clone());
+        let (daemon, own) = (self.clone(), served.clone());
+        let serve = move || {
+            let result = mounted.serve(stale, || session.close());
+            daemon.mounts.forget(&own);
+            let recorded = workspace.record(kind::UNMOUNT, payload, &own.remover.lock());
+            result
+                .and(recorded)
+                .map_or_else(|error| tracing::warn!("{}: {error}", own.info.path), drop);
+            drop(ending);
+        };
+        crate::spawn("mount", serve).inspect_err(|_| self.mounts.forget(&served))?;
+        Ok(info)
+    }
+}

@@ -1,0 +1,300 @@
+//! Each of the kernel's requests, as a call on the session.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fuser::*;
+use nix::errno::Errno as Code;
+use parking_lot::Mutex;
+
+use super::reply::{Answer, GENERATION, TTL, errno, file_attr, mode_bits};
+use crate::process::Processes;
+use crate::store::Time;
+use crate::workspace::HandleId;
+use crate::workspace::session::{
+    Allocation, AttributeChanges, Caller, Fault, NewNode, NodeId, RenameMode, Session,
+    WriteRequest, XattrMode,
+};
+
+/// Not the writeback cache: it acknowledges writes that the daemon has not seen.
+const WANTED: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
+    .union(InitFlags::FUSE_DO_READDIRPLUS)
+    .union(InitFlags::FUSE_PARALLEL_DIROPS)
+    .union(InitFlags::FUSE_CACHE_SYMLINKS)
+    .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2);
+const MAX_WRITE: u32 = 1 << 20;
+
+type Labels<'a> = [SecurityContext<'a>];
+
+pub struct Adapter {
+    session: Arc<Session>,
+    processes: Mutex<Processes>,
+}
+
+impl Adapter {
+    pub fn new(session: Arc<Session>, agent: String) -> Self {
+        Self { session, processes: Mutex::new(Processes::new(agent)) }
+    }
+
+    fn caller(&self, request: &Request) -> Caller {
+        let (uid, gid) = (request.uid().unwrap_or(u32::MAX), request.gid().unwrap_or(u32::MAX));
+        Caller { uid, gid, origin: self.processes.lock().identify(request.pid(), uid) }
+    }
+
+    fn make(&self, request: &Request, dir: INodeNo, name: &OsStr, new: NewNode, reply: ReplyEntry) {
+        reply.answer(self.session.make(&self.caller(request), node(dir), name.as_bytes(), new));
+    }
+
+    fn name_ttl(&self, dir: INodeNo) -> Duration {
+        if self.session.names_last(node(dir)) { TTL } else { Duration::ZERO }
+    }
+}
+
+fn node(ino: INodeNo) -> NodeId {
+    NodeId(ino.0)
+}
+
+fn handle(handle: FileHandle) -> HandleId {
+    HandleId(handle.0)
+}
+
+fn bits(mode: Mode) -> u32 {
+    mode.bits().into()
+}
+
+fn time(time: TimeOrNow) -> Time {
+    match time {
+        TimeOrNow::SpecificTime(time) => time.into(),
+        TimeOrNow::Now => Time::now(),
+    }
+}
+
+// The trait's long parameter lists are easier to scan when they are not one to a line.
+#[rustfmt::skip]
+impl Filesystem for Adapter {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let refused = |what| io::Error::other(format!("the kernel does not offer {what}"));
+        config.add_capabilities(WANTED).map_err(|missing| refused(format!("{missing:?}")))?;
+        config.set_max_write(MAX_WRITE).map_err(|_| refused("writes of 1 MiB".into()))?;
+        // Releases past this number would be held back behind later requests.
+        config.set_max_background(1024).map_err(|_| refused("background requests".into()))?;
+        Ok(())
+    }
+
+    fn lookup(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let found = self.session.lookup(node(dir), name.as_bytes(), || self.caller(request));
+        reply.answer(found.map(|attr| (attr, self.name_ttl(dir))));
+    }
+
+    fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
+        self.session.forget([(node(ino), lookups)]);
+    }
+
+    fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
+        self.session.forget(nodes.iter().map(|forget| (node(forget.ino()), forget.nlookup())));
+    }
+
+    fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        reply.answer(self.session.attr(node(ino)));
+    }
+
+    fn setattr(&self, request: &Request, ino: INodeNo, set: SetAttr, _: Option<FileHandle>,
+               drop_privileges: bool, reply: ReplyAttr) {
+        let mut changes = AttributeChanges {
+            mode: set.mode.map(bits), uid: set.uid, gid: set.gid, size: set.size,
+            atime: set.atime.map(time), mtime: set.mtime.map(time), drop_privileges,
+        };
+        // An empty request is how the kernel asks for the setuid bits to go.
+        changes.drop_privileges |= changes == AttributeChanges::default();
+        reply.answer(self.session.set_attributes(&self.caller(request), node(ino), changes));
+    }
+
+    fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
+        reply.answer(self.session.attr(node(ino)).map(|attr| attr.inode.target().to_vec()));
+    }
+
+    fn mknod(&self, request: &Request, dir: INodeNo, name: &OsStr, kind: FileType, mode: Mode,
+             _: Mode, rdev: u32, _: Owner, _: &Labels, reply: ReplyEntry) {
+        let new = NewNode { mode: mode_bits(kind) | bits(mode), rdev, target: &[] };
+        self.make(request, dir, name, new, reply);
+    }
+
+    fn mkdir(&self, request: &Request, dir: INodeNo, name: &OsStr, mode: Mode, _: Mode, _: Owner,
+             _: &Labels, reply: ReplyEntry) {
+        let new = NewNode { mode: libc::S_IFDIR | bits(mode), rdev: 0, target: &[] };
+        self.make(request, dir, name, new, reply);
+    }
+
+    fn symlink(&self, request: &Request, dir: INodeNo, name: &OsStr, target: &Path, _: Owner,
+               _: &Labels, reply: ReplyEntry) {
+        let target = target.as_os_str().as_bytes();
+        self.make(request, dir, name, NewNode { mode: libc::S_IFLNK | 0o777, rdev: 0, target }, reply);
+    }
+
+    fn create(&self, request: &Request, dir: INodeNo, name: &OsStr, mode: Mode, _: Mode,
+              flags: OpenFlags, _: bool, _: Owner, _: &Labels, reply: ReplyCreate) {
+        let caller = self.caller(request);
+        reply.answer(self.session.create(&caller, node(dir), name.as_bytes(), bits(mode), flags.0));
+    }
+
+    fn tmpfile(&self, request: &Request, dir: INodeNo, mode: Mode, _: Mode, flags: OpenFlags,
+               _: bool, _: Owner, _: &Labels, reply: ReplyCreate) {
+        let caller = self.caller(request);
+        reply.answer(self.session.create_unnamed(&caller, node(dir), bits(mode), flags.0));
+    }
+
+    fn link(&self, request: &Request, ino: INodeNo, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let caller = self.caller(request);
+        reply.answer(self.session.link(&caller, node(ino), node(dir), name.as_bytes()));
+    }
+
+    fn unlink(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        reply.answer(self.session.unlink(&self.caller(request), node(dir), name.as_bytes()));
+    }
+
+    fn rmdir(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        reply.answer(self.session.remove_dir(&self.caller(request), node(dir), name.as_bytes()));
+    }
+
+    fn rename(&self, request: &Request, dir: INodeNo, name: &OsStr, new_dir: INodeNo,
+              new_name: &OsStr, flags: RenameFlags, _: Option<Owner>, reply: ReplyEmpty) {
+        let mode = match flags.bits() {
+            0 => RenameMode::Replace,
+            libc::RENAME_NOREPLACE => RenameMode::NoReplace,
+            libc::RENAME_EXCHANGE => RenameMode::Exchange,
+            _ => return reply.error(Errno::EINVAL),
+        };
+        let (from, to) = ((node(dir), name.as_bytes()), (node(new_dir), new_name.as_bytes()));
+        reply.answer(self.session.rename(&self.caller(request), from, to, mode));
+    }
+
+    fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, drop_privileges: bool,
+            reply: ReplyOpen) {
+        let (caller, id) = (self.caller(request), node(ino));
+        match self.session.open(&caller, id, flags.0, drop_privileges) {
+            Err(Fault::MustWait) => {
+                let session = self.session.clone();
+                // Should the thread not start, the dropped reply answers EIO.
+                drop(crate::spawn("open", move || {
+                    reply.answer(session.open_when_free(&caller, id, flags.0, drop_privileges));
+                }));
+            }
+            opened => reply.answer(opened),
+        }
+    }
+
+    fn read(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, size: u32, _: OpenFlags,
+            _: Option<LockOwner>, reply: ReplyData) {
+        reply.answer(self.session.read(node(ino), offset, size as usize));
+    }
+
+    fn write(&self, request: &Request, _: INodeNo, fh: FileHandle, offset: u64, data: &[u8],
+             how: WriteFlags, flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite) {
+        let is_mapped = how.contains(WriteFlags::FUSE_WRITE_CACHE);
+        let write = WriteRequest {
+            handle: handle(fh), offset, data,
+            appends: flags.0 & libc::O_APPEND != 0 && !is_mapped,
+            drop_privileges: how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID),
+        };
+        let caller = if is_mapped { self.session.opener(write.handle) } else { Ok(self.caller(request)) };
+        reply.answer(caller.and_then(|caller| self.session.write(&caller, write)).map(|()| data.len()));
+    }
+
+    fn fallocate(&self, request: &Request, _: INodeNo, fh: FileHandle, offset: u64, length: u64,
+                 flags: FallocateFlags, reply: ReplyEmpty) {
+        let extends = !flags.contains(FallocateFlags::FALLOC_FL_KEEP_SIZE);
+        let how = match flags.difference(FallocateFlags::FALLOC_FL_KEEP_SIZE) {
+            FallocateFlags::FALLOC_FL_PUNCH_HOLE => Allocation::PunchHole,
+            FallocateFlags::FALLOC_FL_ZERO_RANGE => Allocation::Zero { extends },
+            other if other.is_empty() => Allocation::Reserve { extends },
+            _ => return reply.error(Errno::EOPNOTSUPP),
+        };
+        reply.answer(self.session.allocate(&self.caller(request), handle(fh), offset, length, how));
+    }
+
+    fn lseek(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, whence: Whence,
+             reply: ReplyLseek) {
+        reply.answer(self.session.seek(node(ino), offset, whence == Whence::Hole));
+    }
+
+    fn release(&self, _: &Request, _: INodeNo, fh: FileHandle, _: OpenFlags, _: Option<LockOwner>,
+               _: bool, reply: ReplyEmpty) {
+        self.session.release(handle(fh));
+        reply.ok();
+    }
+
+    fn fsync(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.session.sync(node(ino), |synced| reply.answer(synced));
+    }
+
+    fn fsyncdir(&self, request: &Request, ino: INodeNo, fh: FileHandle, data: bool, reply: ReplyEmpty) {
+        self.fsync(request, ino, fh, data, reply);
+    }
+
+    fn opendir(&self, request: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        reply.answer(self.session.open_dir(&self.caller(request), node(ino)));
+    }
+
+    fn readdirplus(&self, _: &Request, ino: INodeNo, fh: FileHandle, offset: u64,
+                   mut reply: ReplyDirectoryPlus) {
+        let (ttl, mut taken) = (self.name_ttl(ino), 0);
+        let listed = self.session.read_dir(node(ino), handle(fh), offset, |entry| {
+            let (name, attr) = (OsStr::from_bytes(entry.name), file_attr(entry.id, entry.inode));
+            let is_full = reply.add_with_ttls(entry.cookie, name, &TTL, &ttl, &attr, GENERATION);
+            taken += usize::from(!is_full);
+            !is_full
+        });
+        match listed {
+            // Entries that were counted as lookups must reach the kernel.
+            Err(fault) if taken == 0 => reply.error(errno(fault)),
+            _ => reply.ok(),
+        }
+    }
+
+    fn releasedir(&self, _: &Request, _: INodeNo, fh: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
+        self.session.release_dir(handle(fh));
+        reply.ok();
+    }
+
+    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+        const BLOCK: u32 = 4096;
+        match self.session.space() {
+            Ok((disk, room)) => {
+                let [total, free] = [disk.blocks() * disk.fragment_size(), room].map(|b| b / u64::from(BLOCK));
+                reply.statfs(total, free, free, total, free, BLOCK, 255, BLOCK);
+            }
+            Err(fault) => reply.error(errno(fault)),
+        }
+    }
+
+    fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
+        reply.answer(self.session.xattr(node(ino), name.as_bytes()).map(|value| (value, room)));
+    }
+
+    fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
+        reply.answer(self.session.attr(node(ino)).map(|attr| {
+            (attr.inode.xattrs().keys().flat_map(|name| name.iter().chain(&[0])).copied().collect(), room)
+        }));
+    }
+
+    fn setxattr(&self, request: &Request, ino: INodeNo, name: &OsStr, value: &[u8],
+                flags: XattrFlags, _: u32, _: bool, reply: ReplyEmpty) {
+        let mode = match flags.bits() {
+            0 => XattrMode::Set,
+            libc::XATTR_CREATE => XattrMode::Create,
+            libc::XATTR_REPLACE => XattrMode::Replace,
+            _ => return reply.answer(Err(Code::EINVAL.into())),
+        };
+        let caller = self.caller(request);
+        reply.answer(self.session.set_xattr(&caller, node(ino), name.as_bytes(), Some(value), mode));
+    }
+
+    fn removexattr(&self, request: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let (caller, name) = (self.caller(request), name.as_bytes());
+        reply.answer(self.session.set_xattr(&caller, node(ino), name, None, XattrMode::Replace));
+    }
+}

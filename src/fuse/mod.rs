@@ -1,0 +1,56 @@
+//! Serves a session to the kernel. This module only translates.
+
+mod adapter;
+mod notifier;
+mod reply;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crossbeam::channel::Receiver;
+use fuser::{Config, MountOption, SessionACL};
+
+use self::adapter::Adapter;
+use crate::error::{Error, Reason, Result};
+use crate::workspace::Stale;
+use crate::workspace::session::Session;
+
+pub struct Options<'a> {
+    pub dir: &'a Path,
+    pub source: String,
+    pub agent: String,
+    pub allow_other: bool,
+}
+
+/// A mount whose requests wait until it is served. Dropping it unmounts.
+pub struct Mounted(fuser::Session<Adapter>);
+
+pub fn mount(session: Arc<Session>, options: Options) -> Result<Mounted> {
+    let mut config = Config::default();
+    // Never `ro`, even for a frozen tree: the kernel would refuse changes with no event.
+    config.mount_options = vec![
+        MountOption::FSName(options.source),
+        MountOption::Subtype("wardfs".into()),
+        MountOption::DefaultPermissions,
+        MountOption::NoDev,
+        MountOption::NoSuid,
+        MountOption::NoAtime,
+    ];
+    config.acl = if options.allow_other { SessionACL::All } else { SessionACL::Owner };
+    let mounted = fuser::Session::new(Adapter::new(session, options.agent), options.dir, &config);
+    mounted.map(Mounted).map_err(|error| {
+        let cause = format!("the mount was refused: {}", error.to_string().trim());
+        Error::new(Reason::NoFuse, cause).hint("`wardfs doctor` names the fix")
+    })
+}
+
+impl Mounted {
+    /// Returns once the mount is gone. `end` must make `stale` disconnect.
+    pub fn serve(self, stale: Receiver<Stale>, end: impl FnOnce()) -> Result<()> {
+        let notifier = notifier::start(&self.0, stale);
+        let served = if notifier.is_ok() { self.0.run() } else { Ok(()) };
+        end();
+        notifier?.join();
+        Ok(served?)
+    }
+}

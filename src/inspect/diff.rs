@@ -1,0 +1,176 @@
+//! The changes between two states that a patch can express: those of files and symlinks.
+
+use std::collections::BTreeSet;
+
+use super::Sink;
+use super::ignored::Ignored;
+use crate::api::{ChangeStatus, DiffSummary, FileDiff};
+use crate::error::{Context, Error, Reason, Result};
+use crate::path::RawPath;
+use crate::store::{Inode, Item, Tree, changes};
+use crate::workspace::Held;
+use crate::{git, patch};
+
+/// Both sides of a file are in memory while its patch is made.
+const MAX_PATCHED_BYTES: u64 = 256 << 20;
+
+pub struct DiffOptions<'a> {
+    pub paths: &'a [RawPath],
+    pub root: Option<&'a RawPath>,
+    pub ignored: bool,
+    pub stat: bool,
+    pub patch: bool,
+}
+
+struct Changed {
+    path: RawPath,
+    old: Option<Inode>,
+    new: Option<Inode>,
+}
+
+pub fn diff(
+    from: &Held,
+    to: &Held,
+    options: &DiffOptions,
+    sink: &mut impl Sink<FileDiff>,
+) -> Result<DiffSummary> {
+    for path in options.paths {
+        if from.tree().resolve(path)?.or(to.tree().resolve(path)?).is_none() {
+            let cause = format!("{path} exists neither at @{} nor at @{}", from.seq, to.seq);
+            return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
+        }
+    }
+    let (mut files, mut repositories) = (Vec::new(), BTreeSet::new());
+    for change in changes(from.tree(), to.tree(), options.paths)? {
+        let side = |item: Option<Item>| {
+            item.map(|item| item.inode).filter(|i| i.is_file() || i.is_symlink())
+        };
+        let file = Changed { path: change.path, old: side(change.before), new: side(change.after) };
+        let is_chosen =
+            options.paths.is_empty() || options.paths.iter().any(|p| file.path.is_within(p));
+        if is_chosen && file.differs() {
+            match repository_of(&file.path)
+                .filter(|git| !options.paths.iter().any(|p| p.is_within(git)))
+            {
+                Some(repository) => drop(repositories.insert(repository)),
+                None => files.push(file),
+            }
+        }
+    }
+    let all = files.len();
+    if !options.ignored {
+        leave_out_ignored(&mut files, from, to, options)?;
+    }
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    if let Some(large) = files.iter().find(|file| options.patch && file.is_too_large()) {
+        let cause = format!(
+            "{} is over {} MiB, too large for a patch",
+            large.path,
+            MAX_PATCHED_BYTES >> 20
+        );
+        return Err(Error::new(Reason::BadUsage, cause).hint("use --stat, or name the other paths"));
+    }
+    for file in &files {
+        file.send(to, options, sink).context(|| &file.path)?;
+    }
+    Ok(DiffSummary {
+        ignored: (all - files.len()) as u64,
+        repositories: Vec::from_iter(repositories),
+    })
+}
+
+/// The `.git` that a path is or lies in.
+fn repository_of(path: &RawPath) -> Option<RawPath> {
+    path.as_path().ancestors().filter(|dir| dir.ends_with(".git")).last().map(RawPath::from)
+}
+
+/// A file that was there before must be ignored in both states and untracked, so that adding a
+/// line to `.gitignore` cannot hide a change to it.
+fn leave_out_ignored(
+    files: &mut Vec<Changed>,
+    from: &Held,
+    to: &Held,
+    options: &DiffOptions,
+) -> Result<()> {
+    let (mut before, mut after) = (Ignored::new(from), Ignored::new(to));
+    let (mut ignored, mut maybe_tracked) = (BTreeSet::new(), Vec::new());
+    let mut named_ignored = Vec::new();
+    for path in options.paths {
+        named_ignored.extend((before.has(path, true)? || after.has(path, true)?).then_some(path));
+    }
+    for Changed { path, old, new } in files.iter() {
+        if (old.is_none() || before.has(path, false)?)
+            && (new.is_none() || after.has(path, false)?)
+            && !named_ignored.iter().any(|named| path.is_within(named))
+        {
+            ignored.insert(path.clone());
+            maybe_tracked.extend(old.as_ref().map(|_| path.clone()));
+        }
+    }
+    let tracked = options.root.map(|root| git::tracked(root, &maybe_tracked)).unwrap_or_default();
+    files.retain(|file| !ignored.contains(&file.path) || tracked.contains(&file.path));
+    Ok(())
+}
+
+impl Changed {
+    fn sides(&self) -> [Option<&Inode>; 2] {
+        [self.old.as_ref(), self.new.as_ref()]
+    }
+
+    fn has_same_data(&self) -> bool {
+        matches!(self.sides(), [Some(old), Some(new)] if old.same_data(new))
+    }
+
+    fn modes(&self) -> [Option<&'static str>; 2] {
+        self.sides().map(|side| side.map(|inode| patch::git_mode(inode.mode)))
+    }
+
+    fn differs(&self) -> bool {
+        let [old_mode, new_mode] = self.modes();
+        old_mode != new_mode || (old_mode.is_some() && !self.has_same_data())
+    }
+
+    fn is_too_large(&self) -> bool {
+        self.sides().into_iter().flatten().any(|inode| inode.size() > MAX_PATCHED_BYTES)
+    }
+
+    fn send(
+        &self,
+        state: &Held,
+        options: &DiffOptions,
+        sink: &mut impl Sink<FileDiff>,
+    ) -> Result<()> {
+        let (mut text, mut lines) = (Vec::new(), None);
+        if (options.patch || options.stat) && !self.is_too_large() {
+            let read = |inode: &Inode| match inode.is_symlink() {
+                true => Ok((inode.mode, inode.target().to_vec())),
+                false => inode.content.read_all(state.chunks()).map(|bytes| (inode.mode, bytes)),
+            };
+            let [old, new] = self.sides().map(|side| side.map(read).transpose());
+            let (old, new) = (old?, new?);
+            let [old, new] = [&old, &new]
+                .map(|side| side.as_ref().map(|(mode, bytes)| patch::Side { mode: *mode, bytes }));
+            lines = match options.patch {
+                true => patch::write(&self.path, old, new, &mut text)?,
+                false => patch::count(old.map_or(&[], |s| s.bytes), new.map_or(&[], |s| s.bytes)),
+            };
+        }
+        let status = match self.sides() {
+            [None, _] => ChangeStatus::Added,
+            [_, None] => ChangeStatus::Deleted,
+            _ => ChangeStatus::Modified,
+        };
+        let [old_mode, new_mode] = self.modes().map(|mode| mode.map(str::to_owned));
+        let [old_size, new_size] = self.sides().map(|side| side.map(Inode::size));
+        sink.item(&FileDiff {
+            path: self.path.clone(),
+            status,
+            old_mode,
+            new_mode,
+            old_size,
+            new_size,
+            lines,
+        })?;
+        if text.is_empty() { Ok(()) } else { sink.bytes(&text) }
+    }
+}

@@ -1,0 +1,180 @@
+//! Says which process, running which command, is behind a request.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{self, Receiver, Sender};
+use foldhash::HashMap;
+
+use crate::audit::{Actor, Origin, mask};
+use crate::path::RawPath;
+
+const MAX_COMMAND: usize = 1024;
+/// More is read than is kept, so that a secret which straddles the cut is still recognised.
+const READ_COMMAND: u64 = 4 * MAX_COMMAND as u64;
+const WAIT_FOR_COMMAND: Duration = Duration::from_millis(10);
+/// A thread's id can pass to another process while its own lives on, but not this fast.
+const TRUST_FOR: Duration = Duration::from_secs(1);
+const MOST_KNOWN: usize = 64;
+/// The kernel's `PF_FORKNOEXEC`.
+const HAS_NOT_EXECUTED: u64 = 0x40;
+
+/// Describes a process that is not waiting for one of this daemon's mounts.
+pub fn describe(agent: &str, pid: u32, uid: u32) -> Arc<Origin> {
+    origin(Actor { command: command(pid), ..without_command(agent, pid, uid) })
+}
+
+fn origin(actor: Actor) -> Arc<Origin> {
+    Arc::new(Origin { actor, ..Origin::default() })
+}
+
+fn without_command(agent: &str, pid: u32, uid: u32) -> Actor {
+    let exe = fs::read_link(format!("/proc/{pid}/exe")).ok();
+    let exe = exe.map(|exe| RawPath::from(&exe).encoded().into_owned());
+    Actor { agent: agent.to_owned(), pid, uid, exe, command: None }
+}
+
+/// It takes the process's mmap lock, which the process may hold until its request is answered.
+fn command(pid: u32) -> Option<String> {
+    let mut words = Vec::with_capacity(READ_COMMAND as usize);
+    File::open(format!("/proc/{pid}/cmdline"))
+        .ok()?
+        .take(READ_COMMAND)
+        .read_to_end(&mut words)
+        .ok()?;
+    let line = String::from_utf8_lossy(&words).trim_end_matches('\0').replace('\0', " ");
+    let masked = mask(&line);
+    Some(masked[..masked.floor_char_boundary(MAX_COMMAND)].to_owned())
+        .filter(|line| !line.is_empty())
+}
+
+fn process_of(thread: u32) -> Option<u32> {
+    let mut status = [0; 256];
+    let length = File::open(format!("/proc/{thread}/status")).ok()?.read(&mut status).ok()?;
+    let status = String::from_utf8_lossy(&status[..length]);
+    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}
+
+/// Notices, without taking the mmap lock, that a process has executed another program or ended.
+enum Witness {
+    /// An open `pagemap` is tied to one address space. While that lives, a misaligned read is
+    /// refused; afterwards it reads nothing. That costs a tenth of reading `stat`.
+    AddressSpace(File),
+    /// A child that has not executed yet may be borrowing its parent's address space.
+    Stat(File, Stat),
+}
+
+/// The fields of `/proc/PID/stat` that executing changes.
+#[derive(PartialEq)]
+struct Stat {
+    has_executed: bool,
+    name: String,
+    arguments_at: String,
+}
+
+impl Stat {
+    fn read(file: &File) -> Option<Self> {
+        let mut line = [0; 1024];
+        let length = file.read_at(&mut line, 0).ok()?;
+        let line = String::from_utf8_lossy(&line[..length]);
+        let (name, fields) = line.rsplit_once(") ")?;
+        let field = |number: usize| fields.split(' ').nth(number - 3);
+        let has_executed = field(9)?.parse::<u64>().ok()? & HAS_NOT_EXECUTED == 0;
+        Some(Self { has_executed, name: name.to_owned(), arguments_at: field(48)?.to_owned() })
+    }
+}
+
+impl Witness {
+    fn of(pid: u32) -> Option<Self> {
+        let file = File::open(format!("/proc/{pid}/stat")).ok()?;
+        let stat = Stat::read(&file)?;
+        let pagemap = stat.has_executed.then(|| File::open(format!("/proc/{pid}/pagemap")).ok());
+        let quick = pagemap.flatten().map(Self::AddressSpace).filter(Self::sees_no_change);
+        quick.or(Some(Self::Stat(file, stat)))
+    }
+
+    fn sees_no_change(&self) -> bool {
+        match self {
+            Self::AddressSpace(pagemap) => {
+                pagemap.read_at(&mut [0], 0).is_err_and(|e| e.raw_os_error() == Some(libc::EINVAL))
+            }
+            Self::Stat(file, known) => Stat::read(file).as_ref() == Some(known),
+        }
+    }
+}
+
+type Command = Option<String>;
+
+struct Known {
+    origin: Arc<Origin>,
+    witness: Option<Witness>,
+    since: Instant,
+    /// The command, if it did not come in time.
+    late: Option<Receiver<Command>>,
+}
+
+/// The callers of one mount, by thread id.
+pub struct Processes {
+    agent: String,
+    known: HashMap<u32, Known>,
+    reader: Option<Sender<(u32, Sender<Command>)>>,
+}
+
+impl Processes {
+    pub fn new(agent: String) -> Self {
+        Self { agent, known: HashMap::default(), reader: None }
+    }
+
+    /// Safe in a request's handler. `thread` is 0 for a caller in an unrelated PID namespace.
+    pub fn identify(&mut self, thread: u32, uid: u32) -> Arc<Origin> {
+        if let Some(known) = self.known.get_mut(&thread)
+            && known.origin.actor.uid == uid
+            && known.since.elapsed() < TRUST_FOR
+            && known.witness.as_ref().is_none_or(Witness::sees_no_change)
+        {
+            if let Some(command) = known.late.as_ref().and_then(|late| late.try_recv().ok()) {
+                (known.origin, known.late) =
+                    (origin(Actor { command, ..known.origin.actor.clone() }), None);
+            }
+            return known.origin.clone();
+        }
+        let mut known = self.meet(thread, uid);
+        // An unchanged origin stays the same value, so that the journal need not repeat it.
+        if let Some(old) = self.known.remove(&thread).filter(|old| old.origin == known.origin) {
+            known.origin = old.origin;
+        }
+        if self.known.len() >= MOST_KNOWN {
+            let oldest = self.known.iter().min_by_key(|(_, known)| known.since).map(|(id, _)| *id);
+            oldest.map(|oldest| self.known.remove(&oldest));
+        }
+        self.known.entry(thread).or_insert(known).origin.clone()
+    }
+
+    fn meet(&mut self, thread: u32, uid: u32) -> Known {
+        let pid = process_of(thread).unwrap_or(thread);
+        let witness = Witness::of(pid);
+        let pending = self.ask_for_command(pid);
+        let actor = without_command(&self.agent, pid, uid);
+        let (command, late) = match pending.recv_timeout(WAIT_FOR_COMMAND) {
+            Ok(command) => (command, None),
+            Err(_) => (None, Some(pending)),
+        };
+        Known { origin: origin(Actor { command, ..actor }), witness, since: Instant::now(), late }
+    }
+
+    fn ask_for_command(&mut self, pid: u32) -> Receiver<Command> {
+        let reader = self.reader.get_or_insert_with(|| {
+            let (reader, questions) = channel::bounded::<(u32, Sender<Command>)>(MOST_KNOWN);
+            let answer_all =
+                move || questions.iter().for_each(|(pid, to)| drop(to.send(command(pid))));
+            drop(crate::spawn("commands", answer_all));
+            reader
+        });
+        let (answer, pending) = channel::bounded(1);
+        drop(reader.try_send((pid, answer)));
+        pending
+    }
+}
