@@ -1,0 +1,8 @@
+//! Tests of the real binary through real mounts. Each has its own store, daemon and mount point.
+//!
+//! They fail without FUSE. The few that need root get it from `sudo -n` when run by another user.
+
+#[allow(dead_code, unused_imports)]
+mod harness;
+
+mod restart;
