@@ -90,6 +90,10 @@ impl Error {
         self
     }
 
+    pub fn has_detail(&self, key: &str) -> bool {
+        self.0.details.contains_key(key)
+    }
+
     pub fn reason(&self) -> Reason {
         self.0.reason
     }

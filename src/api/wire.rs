@@ -18,6 +18,8 @@ use crate::home::Home;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const MAX_REQUEST: usize = 16 << 20;
 pub const MAX_ANSWER: usize = 1 << 30;
+/// The detail of an error from a daemon that did nothing, and whose successor would serve the call.
+pub const SEND_AGAIN: &str = "send_again";
 pub const SOCKET_NAME: &str = "daemon.sock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -66,7 +66,22 @@ impl Client {
         call: C,
         mut on_part: impl FnMut(Part<'_, C::Item>) -> Result<()>,
     ) -> Result<C::Reply> {
-        let mut connection = self.deliver(&encode(call.into())?)?;
+        let (request, home) = (encode(call.into())?, self.home.clone());
+        let patience = Patience::new(&home);
+        loop {
+            match self.exchange::<C>(&request, &mut on_part) {
+                Err(error) if error.has_detail(wire::SEND_AGAIN) => patience.pause()?,
+                answer => return answer,
+            }
+        }
+    }
+
+    fn exchange<C: Call>(
+        &mut self,
+        request: &[u8],
+        mut on_part: impl FnMut(Part<'_, C::Item>) -> Result<()>,
+    ) -> Result<C::Reply> {
+        let mut connection = self.deliver(request)?;
         let mut body = Vec::new();
         let answer = loop {
             match wire::read_frame(&mut connection, wire::MAX_ANSWER, &mut body)? {

@@ -9,6 +9,7 @@ use nix::sys::socket::{getsockopt, sockopt};
 use serde::Serialize;
 
 use super::Daemon;
+use super::clients::{Clients, is_backed_up};
 use crate::api::Request;
 use crate::api::wire::{self, Envelope, Tag};
 use crate::audit::Origin;
@@ -25,11 +26,14 @@ pub struct Client<'a> {
     origin: Option<Arc<Origin>>,
 }
 
-pub fn accept(daemon: &Arc<Daemon>, listener: &UnixListener) {
+pub fn accept(daemon: &Arc<Daemon>, listener: &UnixListener, clients: &mut Clients) {
     let daemon = daemon.clone();
     let accepted = listener.accept().map_err(Error::from);
-    let started = accepted
-        .and_then(|(socket, _)| crate::spawn("client", move || drop(serve(&daemon, &socket))));
+    let started = accepted.and_then(|(socket, _)| {
+        let socket = Arc::new(socket);
+        clients.add(&socket);
+        crate::spawn("client", move || drop(serve(&daemon, &socket)))
+    });
     if let Err(error) = started {
         tracing::warn!("a client could not be served: {error}");
         // Out of descriptors or threads: give the others time to finish.
@@ -40,8 +44,9 @@ pub fn accept(daemon: &Arc<Daemon>, listener: &UnixListener) {
 fn serve(daemon: &Arc<Daemon>, socket: &UnixStream) -> Result<()> {
     let mut client =
         Client { socket, out: BufWriter::with_capacity(64 << 10, socket), origin: None };
-    let (mut input, mut body) = (BufReader::new(socket), Vec::new());
+    let mut input = BufReader::new(socket);
     loop {
+        let mut body = Vec::new();
         match wire::read_frame(&mut input, wire::MAX_REQUEST, &mut body) {
             Ok(None) => return Ok(()),
             Ok(Some(_)) => match parse(&body) {
@@ -74,12 +79,13 @@ impl Client<'_> {
         Ok(self.out.flush()?)
     }
 
-    /// Sends an item at once, and fails if the client has stopped reading.
+    /// Sends an item at once, unless the client is behind with reading. Fails if it has gone.
     pub fn progress(&mut self, item: &impl Serialize) -> Result<()> {
-        self.socket.set_write_timeout(Some(Duration::from_secs(30)))?;
+        if is_backed_up(self.socket) {
+            return Ok(());
+        }
         self.item(item)?;
-        self.out.flush()?;
-        Ok(self.socket.set_write_timeout(None)?)
+        Ok(self.out.flush()?)
     }
 
     pub fn origin(&mut self) -> Result<Arc<Origin>> {
@@ -98,5 +104,21 @@ impl<Item: Serialize> Sink<Item> for Client<'_> {
 
     fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
         Ok(wire::write_frame(&mut self.out, Tag::Bytes, bytes)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn progress_skips_a_client_that_does_not_read_and_fails_on_one_that_has_gone() {
+        let (socket, peer) = UnixStream::pair().unwrap();
+        // A write that would wait fails instead.
+        socket.set_nonblocking(true).unwrap();
+        let mut client = Client { socket: &socket, out: BufWriter::new(&socket), origin: None };
+        (0..10_000).for_each(|files| client.progress(&files).unwrap());
+        drop(peer);
+        assert!(client.progress(&0).is_err());
     }
 }

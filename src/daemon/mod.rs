@@ -1,5 +1,6 @@
 //! The one process that writes a store. It starts on demand and is gone when idle.
 
+mod clients;
 mod connection;
 mod handlers;
 mod log;
@@ -21,6 +22,7 @@ use nix::sys::stat::{Mode, umask};
 
 pub use self::handlers::record_at_rest;
 
+use self::clients::Clients;
 use self::mounting::Mounts;
 use crate::api::wire::{self, Tag};
 use crate::error::{Context, Error, Reason, Result};
@@ -49,8 +51,10 @@ pub fn run_on_demand(home: &Home) -> Result<()> {
     });
     drop(starter.flush());
     let (daemon, listener, signals) = started?;
-    let served = daemon.serve(&listener, &signals);
+    let mut clients = Clients::default();
+    let served = daemon.serve(&listener, &signals, &mut clients);
     drop(listener);
+    clients.finish();
     let stopped = daemon.stop();
     served.and(stopped).inspect_err(|error| tracing::error!("the daemon ends: {error}"))
 }
@@ -88,7 +92,12 @@ fn check_owner(home: &Home) -> Result<()> {
 
 impl Daemon {
     /// Returns on a signal to stop, or when idle.
-    fn serve(self: &Arc<Self>, listener: &UnixListener, signals: &SignalFd) -> Result<()> {
+    fn serve(
+        self: &Arc<Self>,
+        listener: &UnixListener,
+        signals: &SignalFd,
+        clients: &mut Clients,
+    ) -> Result<()> {
         let (mut tidied, mut busy) = (Instant::now(), Instant::now());
         while busy.elapsed() < EXIT_AFTER_IDLE {
             let mut events =
@@ -102,7 +111,7 @@ impl Daemon {
                 break;
             }
             if is_called {
-                connection::accept(self, listener);
+                connection::accept(self, listener, clients);
             }
             if is_called || Arc::strong_count(self) > 1 {
                 busy = Instant::now();

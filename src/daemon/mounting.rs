@@ -9,7 +9,7 @@ use crossbeam::channel::{self, Receiver};
 use parking_lot::Mutex;
 
 use super::Daemon;
-use crate::api::{Mount, MountInfo, Unmount, Unmounted};
+use crate::api::{Mount, MountInfo, Unmount, Unmounted, wire};
 use crate::audit::{Origin, Payload, kind};
 use crate::config::check_name;
 use crate::error::{Error, Reason, Result};
@@ -136,7 +136,7 @@ impl Daemon {
         let frozen = call.at.map(|reference| workspace.at(Some(&reference))).transpose()?;
         let may_mount = self.mounts.may_mount.lock();
         if !*may_mount {
-            return Err(crate::store::stopping());
+            return Err(crate::store::stopping().detail(wire::SEND_AGAIN, true));
         }
         self.mounts.check_mount_point(&call.dir, &workspace, self.workspaces.store.home())?;
         mounts::check_fuse()?;
