@@ -14,6 +14,8 @@ use crate::workspace::state::State;
 
 /// Of one file's names and values together; every version of the file carries them.
 const MAX_XATTR_BYTES: usize = 128 << 10;
+/// So many of the longest names fill the 64 KiB that the kernel can list.
+const MAX_XATTRS: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct AttributeChanges {
@@ -109,7 +111,7 @@ impl Session {
             let bytes = inode.xattrs().iter().map(|(name, value)| name.len() + value.len());
             if value.is_none() {
                 op.note("removed", true);
-            } else if bytes.sum::<usize>() > MAX_XATTR_BYTES {
+            } else if bytes.len() > MAX_XATTRS || bytes.sum::<usize>() > MAX_XATTR_BYTES {
                 return Err(Errno::ENOSPC.into());
             }
             op.change(file.ino, |live| live.extra = inode.extra)?;
