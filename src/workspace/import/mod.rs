@@ -184,11 +184,8 @@ impl Import<'_> {
             Job::Top(dir) => self.reading(&dir.path, || self.list(&dir)),
             Job::Directory { parent, name, ino, standing } => {
                 let path = parent.path.join(name.as_bytes());
+                self.check_depth(&path)?;
                 self.reading(&path, || {
-                    if path.components().count() > MAX_DEPTH {
-                        let cause = format!("it is more than {MAX_DEPTH} directories deep");
-                        return Err(Error::new(Reason::Io, cause));
-                    }
                     let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
                     let file = openat(&parent.file, &*name, flags, Mode::empty())?.into();
                     self.list(&Arc::new(OpenDir { file, ino, path: path.clone(), standing }))
@@ -196,6 +193,17 @@ impl Import<'_> {
             }
             Job::Files { parent, names } => self.files(&parent, names, buffer).map(|()| Vec::new()),
         }
+    }
+
+    /// Names only the top of a path that is too deep, since the whole would fill a screen.
+    fn check_depth(&self, dir: &RawPath) -> Result<()> {
+        if dir.components().count() <= MAX_DEPTH {
+            return Ok(());
+        }
+        let mut top = self.root.clone();
+        dir.components().take(4).for_each(|name| top.push(name));
+        let cause = format!("cannot import {top}: directories nest more than {MAX_DEPTH} deep");
+        Err(Error::new(Reason::BadUsage, cause).hint("list it under `exclude`"))
     }
 
     fn reading<T>(&self, path: &RawPath, read: impl FnOnce() -> Result<T>) -> Result<T> {
