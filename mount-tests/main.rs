@@ -5,4 +5,13 @@
 #[allow(dead_code, unused_imports)]
 mod harness;
 
+mod bad_input;
+mod history;
+mod odd_names;
+mod ordinary;
+mod record;
 mod restart;
+mod two_mounts;
+mod users;
+mod views;
+mod workspaces;

@@ -2,11 +2,54 @@
 
 use std::fmt::Debug;
 use std::fs::{self, File};
+use std::io::{self, Seek};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::{io, ptr, slice};
+use std::{ptr, slice};
 
 use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
+
+use super::Sandbox;
+
+/// Each takes paths relative to the mount.
+impl Sandbox {
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    /// Opens a file for reading and writing.
+    #[track_caller]
+    pub fn open(&self, path: impl AsRef<Path>) -> File {
+        File::options().read(true).write(true).open(self.path(path)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn ino(&self, path: &str) -> u64 {
+        fs::symlink_metadata(self.path(path)).unwrap().ino()
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> nix::Result<()> {
+        self.rename_with(from, to, RenameFlags::empty())
+    }
+
+    pub fn exchange(&self, one: &str, other: &str) -> nix::Result<()> {
+        self.rename_with(one, other, RenameFlags::RENAME_EXCHANGE)
+    }
+
+    pub fn rename_with(&self, from: &str, to: &str, flags: RenameFlags) -> nix::Result<()> {
+        renameat2(AT_FDCWD, &self.path(from), AT_FDCWD, &self.path(to), flags)
+    }
+}
+
+/// The whole text of an open file.
+#[track_caller]
+pub fn read_from(mut file: &File) -> String {
+    file.rewind().unwrap();
+    io::read_to_string(file).unwrap()
+}
 
 #[track_caller]
 pub fn assert_errno<T: Debug>(result: Result<T, impl Into<io::Error>>, expected: Errno) {

@@ -10,7 +10,7 @@ mod watchdog;
 mod workspace;
 
 pub use events::Event;
-pub use files::{Mapping, assert_errno, names, noise};
+pub use files::{Mapping, assert_errno, names, noise, read_from};
 pub use process::{Background, Outcome, wait_until};
 pub use sandbox::Sandbox;
 pub use seeds::VARIED;

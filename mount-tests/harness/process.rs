@@ -15,7 +15,7 @@ use super::watchdog::{TIME_LIMIT, kill_group};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_wardfs");
 const SHELL: &str = "/bin/bash";
-const PRELUDE: &str = r#"set -euo pipefail; umask 022
+const PRELUDE: &str = r#"set -euo pipefail; shopt -s inherit_errexit; umask 022
 trap 'echo "line $((LINENO - 3)) failed: $BASH_COMMAND" >&2' ERR
 fails() { if "$@"; then echo "should have failed: $*" >&2; return 1; fi; }
 "#;

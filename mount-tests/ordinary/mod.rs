@@ -1,0 +1,7 @@
+//! A mount is an ordinary filesystem.
+
+mod attributes;
+mod contents;
+mod names;
+mod sharing;
+mod tools;
