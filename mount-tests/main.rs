@@ -6,11 +6,14 @@
 mod harness;
 
 mod bad_input;
+mod conformance;
 mod history;
+mod limits;
 mod odd_names;
 mod ordinary;
 mod record;
 mod restart;
+mod stress;
 mod two_mounts;
 mod users;
 mod views;
