@@ -1,13 +1,11 @@
 //! Sixteen workers under continual snapshots and rollbacks, for `WARDFS_STRESS_SECONDS`.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use super::setting;
 use super::usage::{Usage, assert_levels_off};
-use crate::harness::{Sandbox, noise, wait_until};
+use crate::harness::{Sandbox, wait_until};
 
 const WORKERS: usize = 16;
 const JOBS: [&str; 5] = ["map", "build", "execute", "rename", "delete"];
@@ -117,21 +115,4 @@ fn workers_go_on_under_snapshots_and_rollbacks() {
 #[test]
 fn workers_go_on_under_automatic_snapshots_too() {
     withstand_load("lifecycle: {snapshot_interval: 50}");
-}
-
-#[test]
-fn a_deleted_file_is_freed_though_a_reader_closed_it_in_mid_write() {
-    let sandbox = Sandbox::mounted("");
-    let path = sandbox.mnt.join("file");
-    let (mut writer, reader) = (File::create(&path).unwrap(), File::open(&path).unwrap());
-    writer.write_all(&noise(1, 4 << 20)).unwrap();
-    drop(reader);
-    drop(writer);
-    fs::remove_file(&path).unwrap();
-    let mut freed = 0;
-    // The kernel releases and forgets a file in the background.
-    wait_until("gc frees the file", || {
-        freed += sandbox.json::<wardfs::api::GcReport>(&["gc"]).chunks;
-        freed >= 64
-    });
 }

@@ -1,6 +1,7 @@
 //! Nothing hangs and nothing piles up: under load, in races, and with clients that stall.
 
 mod clients;
+mod leaks;
 mod load;
 mod races;
 mod usage;

@@ -145,6 +145,7 @@ impl State {
             tallies.remove(0);
             if tallies.is_empty() {
                 self.edits.unsealed.remove(&ino);
+                self.drop_uses(ino, 0);
             }
         }
         Ok(())

@@ -88,24 +88,15 @@ impl LiveTree {
         }
     }
 
-    /// Returns whether that was the end of the node.
-    pub fn drop_uses(&mut self, ino: Ino, count: u64) -> bool {
-        let Some(node) = self.loaded(ino) else { return false };
+    pub fn drop_uses(&mut self, ino: Ino, count: u64) {
+        let Some(node) = self.loaded(ino) else { return };
         // A count that has overflowed is unknown, so it stays.
         if node.uses < u32::MAX {
             node.uses = node.uses.saturating_sub(count.try_into().unwrap_or(u32::MAX));
         }
-        self.drop_if_gone(ino)
     }
 
-    /// For when no mount is left to know of any node.
-    pub fn drop_all_uses(&mut self) {
-        self.nodes.values_mut().for_each(|node| node.uses = 0);
-        for ino in Vec::from_iter(self.orphans()) {
-            self.drop_if_gone(ino);
-        }
-    }
-
+    /// Returns whether that was the end of the node.
     pub fn drop_if_gone(&mut self, ino: Ino) -> bool {
         let is_gone = self.nodes.get(&ino).is_some_and(|n| n.inode.nlink == 0 && n.uses == 0);
         if is_gone {

@@ -1,6 +1,7 @@
 //! What a workspace's lock guards, and the one way in which it changes: by committing an event.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -23,6 +24,8 @@ pub struct State {
     pub edits: Edits,
     pub handles: Handles,
     pub watchers: Watchers,
+    /// The references that each mount's kernel holds.
+    lookups: HashMap<SessionId, HashMap<Ino, u32>>,
     pub head: Seq,
     /// The time of the last event.
     pub micros: i64,
@@ -63,6 +66,7 @@ impl State {
             edits: Edits::default(),
             handles: Handles::default(),
             watchers: Watchers::default(),
+            lookups: HashMap::default(),
             head: listed.tip.head.seq,
             micros: listed.tip.micros,
             snapshots: snapshots.into_iter().map(|snapshot| (snapshot.seq, snapshot)).collect(),
@@ -109,9 +113,36 @@ impl State {
         Ok(seq)
     }
 
-    /// Lets go of a node that the kernel knew or had open.
+    /// Counts a reply that gives a mount's kernel one more reference to a node.
+    pub fn add_lookup(&mut self, session: SessionId, ino: Ino) {
+        let count = self.lookups.entry(session).or_default().entry(ino).or_default();
+        *count = count.saturating_add(1);
+        self.tree.add_use(ino);
+    }
+
+    pub fn drop_lookups(&mut self, session: SessionId, ino: Ino, count: u64) {
+        if let Entry::Occupied(mut known) = self.lookups.entry(session).or_default().entry(ino) {
+            let dropped = count.min(u64::from(*known.get()));
+            *known.get_mut() -= dropped as u32;
+            if *known.get() == 0 {
+                known.remove();
+            }
+            self.drop_uses(ino, dropped);
+        }
+    }
+
+    /// A kernel does not say what it forgets when a mount ends.
+    pub fn drop_all_lookups(&mut self, session: SessionId) {
+        for (ino, count) in self.lookups.remove(&session).unwrap_or_default() {
+            self.drop_uses(ino, count.into());
+        }
+    }
+
+    /// Lets go of a node that the kernel knew or had open. One whose writes await their event
+    /// stays until it is sealed.
     pub fn drop_uses(&mut self, ino: Ino, count: u64) {
-        if !self.edits.is_unsealed(ino) && self.tree.drop_uses(ino, count) {
+        self.tree.drop_uses(ino, count);
+        if !self.edits.is_unsealed(ino) && self.tree.drop_if_gone(ino) {
             self.edits.forget(ino);
             self.store.note_garbage();
         }

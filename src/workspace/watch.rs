@@ -8,7 +8,7 @@ use crossbeam::channel::{self, Receiver, Sender};
 use super::live::LiveTree;
 use crate::store::{Effects, Ino, Link};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(u64);
 
 #[derive(Clone, Debug)]
@@ -52,10 +52,6 @@ impl Watchers {
 
     pub fn remove(&mut self, session: SessionId) {
         self.watchers.retain(|(id, _)| *id != session);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.watchers.is_empty()
     }
 
     pub fn tell(&self, session: SessionId, stale: Stale) {

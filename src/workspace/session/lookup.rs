@@ -94,7 +94,7 @@ impl Session {
         let id = match node {
             Node::Frozen(node) => node.id_of(child.ino),
             _ => {
-                state.tree.add_use(child.ino);
+                state.add_lookup(self.id, child.ino);
                 // Later requests name only the inode; their events give the name used last.
                 let links = &mut state.tree.node(child.ino)?.links;
                 let used = links.iter().position(|l| l.dir == parent.ino && *l.name == *name);
@@ -109,7 +109,7 @@ impl Session {
         let mut state = self.workspace.state.lock();
         for (id, lookups) in nodes {
             if let Ok(Node::Live(ino)) = self.node(id) {
-                state.drop_uses(ino, lookups);
+                state.drop_lookups(self.id, ino, lookups);
             }
         }
     }
@@ -201,7 +201,7 @@ impl Session {
             if !take(DirEntry { cookie, name: &name, id: ino.into(), inode: &inode }) {
                 break;
             }
-            state.tree.add_use(ino);
+            state.add_lookup(self.id, ino);
         }
         Ok(())
     }

@@ -89,9 +89,7 @@ impl Session {
         for id in Vec::from_iter(own.map(|(id, _)| id)) {
             self.release_locked(&mut state, id);
         }
-        if state.watchers.is_empty() && !state.edits.has_unsealed() {
-            state.tree.drop_all_uses();
-        }
+        state.drop_all_lookups(self.id);
     }
 
     /// The disk's figures, and the bytes of it that files may still take.

@@ -211,7 +211,7 @@ impl Operation<'_> {
 
     /// For a reply that gives the kernel one more reference to the node.
     pub fn hand_out(&mut self, ino: Ino) -> FsResult<Attr> {
-        self.state.tree.add_use(ino);
+        self.state.add_lookup(self.session.id, ino);
         self.attr(ino)
     }
 }
