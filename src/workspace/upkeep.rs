@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Workspaces;
+use super::{Held, Workspaces};
 use crate::api::{FsckReport, Problem};
 use crate::audit;
 use crate::error::{Reason, Result};
@@ -37,13 +37,18 @@ impl Workspaces {
     }
 
     pub fn check(&self, workspaces: &[Listed], full: bool) -> Result<FsckReport> {
+        // First, since this waits for mounts, whose requests may be waiting to collect.
+        let hold = |listed: &Listed| self.get(listed.tree)?.at(None);
+        let presents = Vec::from_iter(workspaces.iter().map(hold));
         let _steady = self.store.pause_collection();
         let mut checker = Checker::new(&self.store, full);
         let about_store = |message| Problem { message, ..Problem::default() };
         let mut problems = Vec::from_iter(checker.database()?.into_iter().map(about_store));
-        for listed in workspaces {
+        for (listed, now) in workspaces.iter().zip(presents) {
             let first = problems.len();
-            match self.check_one(listed, &mut checker, full, &mut problems) {
+            match now
+                .and_then(|now| self.check_one(listed, &now, &mut checker, full, &mut problems))
+            {
                 Err(error) if error.reason() == Reason::Damaged => {
                     problems.push(about_store(error.cause().to_owned()));
                 }
@@ -66,12 +71,12 @@ impl Workspaces {
     fn check_one(
         &self,
         listed: &Listed,
+        now: &Held,
         checker: &mut Checker,
         full: bool,
         problems: &mut Vec<Problem>,
     ) -> Result<()> {
         let workspace = self.get(listed.tree)?;
-        let now = workspace.at(None)?;
         self.store.checkpoint()?;
 
         let snapshots = Vec::from_iter(workspace.snapshots().into_iter().map(|s| s.seq));
@@ -102,5 +107,47 @@ impl Workspaces {
             problems.extend(message.map(|message| Problem { message, ..Problem::default() }));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::thread;
+    use std::time::Duration;
+
+    use crossbeam::channel;
+
+    use super::*;
+    use crate::config::WorkspaceConfig;
+    use crate::home::Home;
+    use crate::workspace::Stale;
+    use crate::workspace::session::{Caller, NodeId, Session};
+
+    /// On a full disk, writing out a mapped page makes its request collect.
+    #[test]
+    fn a_request_can_collect_while_fsck_waits_for_its_mount() {
+        let dir = tempfile::tempdir().unwrap();
+        let workspaces = Workspaces::open(&Home::new(dir.path())).unwrap();
+        let caller = Caller { uid: 0, gid: 0, origin: Arc::default() };
+        let config = WorkspaceConfig { name: "demo".into(), ..WorkspaceConfig::default() };
+        workspaces.create(&config, &caller.origin, &mut |_| Ok(())).unwrap();
+        let listed = workspaces.list().unwrap();
+        let (watcher, stale) = channel::unbounded();
+        let workspace = workspaces.get(listed[0].tree).unwrap();
+        let session = Session::new(workspaces.clone(), workspace, None, watcher);
+        session.create(&caller, NodeId::TOP, b"mapped", 0o644, libc::O_RDWR).unwrap();
+
+        thread::scope(|scope| {
+            let fsck = scope.spawn(|| workspaces.check(&listed, false));
+            let barrier = stale.iter().find(|stale| matches!(stale, Stale::Barrier(_)));
+            let (done, collected) = channel::bounded(1);
+            let workspaces = &workspaces;
+            scope.spawn(move || done.send(workspaces.collect(false)));
+            let collected = collected.recv_timeout(Duration::from_secs(30));
+            drop(barrier);
+            collected.expect("gc waits for fsck, which waits for the mount").unwrap();
+            assert!(fsck.join().unwrap().unwrap().ok);
+        });
     }
 }
