@@ -94,10 +94,10 @@ pub fn read(path: &Path) -> Result<Node> {
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
     };
     let raw = serde_saphyr::from_str_with_options(text, options);
-    build(raw.map_err(|error| explain(&error, &file))?, text, &file)
+    build(raw.map_err(|error| explain(&error, text, &file))?, text, &file)
 }
 
-fn explain(error: &serde_saphyr::Error, file: &Rc<RawPath>) -> Error {
+fn explain(error: &serde_saphyr::Error, text: &str, file: &Rc<RawPath>) -> Error {
     use serde_saphyr::Error::{DuplicateMappingKey, MultipleDocuments};
     let line = error.location().map_or(1, |location| location.line().max(1));
     let place = Place { file: file.clone(), line };
@@ -118,9 +118,22 @@ fn explain(error: &serde_saphyr::Error, file: &Rc<RawPath>) -> Error {
             let message = UserMessageFormatter.format_message(error);
             place
                 .error(format!("not valid YAML: {}", Printable(message.as_bytes())))
-                .hint(format!("check the indentation, and {QUOTE_PATTERNS}"))
+                .hint(syntax_hint(text, line))
         }
     }
+}
+
+/// Text pasted from a web page or a chat has faults that the parser meets only a line later.
+fn syntax_hint(text: &str, line: u64) -> String {
+    let mut suspects = (1..=line).zip(text.lines()).skip(line.saturating_sub(2) as usize);
+    let pasted = suspects.find_map(|(number, line)| match line {
+        _ if line.starts_with("```") => Some(format!("remove the Markdown fence on line {number}")),
+        _ if line.contains('\u{A0}') => {
+            Some(format!("replace the no-break space on line {number} with a plain one"))
+        }
+        _ => None,
+    });
+    pasted.unwrap_or_else(|| format!("check the indentation, and {QUOTE_PATTERNS}"))
 }
 
 /// The scanner looks ahead through brackets, so its own limit may be met before the budget's.
@@ -212,5 +225,22 @@ impl<'de> Visitor<'de> for RawVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Raw, A::Error> {
         std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Raw::Map)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn faults_of_pasted_text_are_named() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (text, hint) in [
+            ("```yaml\nworkspace:\n  name: a\n```\n", "Markdown fence on line 1"),
+            ("workspace:\n  name:\u{A0}a\n  agent: b\n", "no-break space on line 2"),
+            ("workspace:\n  name: a\n   agent: b\n", "check the indentation"),
+        ] {
+            std::fs::write(&file, text).unwrap();
+            let error = super::read(file.path()).unwrap_err();
+            assert!(error.to_string().contains(hint), "{error}");
+        }
     }
 }
