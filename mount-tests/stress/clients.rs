@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use wardfs::api::wire::{self, Tag};
 
@@ -11,6 +12,7 @@ use crate::harness::{Sandbox, wait_until};
 use crate::limits::{connect, send};
 
 const MOST_LISTENED_TO: usize = 256;
+const MOST_OPEN: usize = 1024;
 
 fn do_everything_and_stop(sandbox: &Sandbox) {
     sandbox.sh("wardfs snapshot before; rm large; wardfs rollback before; test -s large");
@@ -65,5 +67,17 @@ fn idle_connections_past_the_limit_are_closed_oldest_first() {
     let newest = idle.last_mut().unwrap();
     send(newest, json!({"call": "list"}));
     assert_eq!(wire::read_frame(newest, 1 << 20, &mut Vec::new()).unwrap(), Some(Tag::Reply));
+    do_everything_and_stop(&sandbox);
+}
+
+#[test]
+fn stalled_connections_past_the_limit_are_cut_oldest_first() {
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
+    let sandbox = Sandbox::mounted("head -c 1M /dev/urandom > large");
+    let mut stalled = Vec::from_iter((0..=MOST_OPEN).map(|_| stall_in_export(&sandbox)));
+    let mut rest = |n: usize| stalled[n].read_to_end(&mut Vec::new()).unwrap();
+    assert!(rest(0) < 1 << 20);
+    assert!(rest(1) > 1 << 20);
     do_everything_and_stop(&sandbox);
 }
