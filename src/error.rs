@@ -159,7 +159,8 @@ impl From<rusqlite::Error> for Error {
         match error.sqlite_error_code() {
             Some(DiskFull) => Self::no_space(error),
             Some(DatabaseCorrupt | NotADatabase) | None => {
-                Self::new(Reason::Damaged, format!("a database is damaged: {error}"))
+                Self::new(Reason::Damaged, format!("a database is damaged or unreadable: {error}"))
+                    .hint("check the disk for I/O errors")
             }
             Some(_) => Self::new(Reason::Io, error.to_string()),
         }

@@ -67,8 +67,14 @@ impl Chunks {
         }
         const QUERY: &str =
             "SELECT pack, offset, length, crc, encoding FROM chunks WHERE digest = ?";
-        self.database.read(|db| {
+        let found = self.database.read(|db| {
             Ok(db.prepare_cached(QUERY)?.query_row([digest.0], Location::from_row).optional()?)
+        });
+        // SQLite calls a failed read corruption. It must not pass for damage to this one chunk,
+        // whose bytes an edit or `gc` would then give up.
+        found.map_err(|error| match error.reason() {
+            Reason::Damaged => Error::new(Reason::Io, error.to_string()),
+            _ => error,
         })
     }
 
