@@ -52,7 +52,11 @@ impl Context {
     pub fn record(&self, seal: bool) -> Result<RecordInfo> {
         let home = self.home()?;
         if home.database().exists() && !Store::is_in_use(&home) {
-            return daemon::record_at_rest(&home, &self.target());
+            match daemon::record_at_rest(&home, &self.target()) {
+                // Even reading takes a little space, which a daemon can free.
+                Err(error) if matches!(error.reason(), Reason::Io | Reason::NoSpace) => {}
+                found => return found,
+            }
         }
         self.call(Record { target: self.target(), seal })
     }

@@ -186,7 +186,9 @@ impl Daemon {
         }
         store.checkpoint()?;
         let by_id = Target { workspace: Some(workspace.identity.id.clone()), cwd: None };
-        Ok(record_info(store.home(), self.find(&by_id)?, self.place(&workspace, &call.target)))
+        let listed = self.find(&by_id)?;
+        self.workspaces.check_record(&listed)?;
+        Ok(record_info(store.home(), listed, self.place(&workspace, &call.target)))
     }
 
     fn rollback(&self, call: Rollback, client: &mut Client) -> Result<RolledBack> {

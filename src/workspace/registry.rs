@@ -8,6 +8,7 @@ use rusqlite::Connection;
 
 use super::Workspace;
 use crate::api::Target;
+use crate::audit;
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
 use crate::path::{Printable, RawPath};
@@ -38,9 +39,20 @@ impl Workspaces {
         }
         let listed = self.store.database().read(|db| catalog::by_tree(db, tree))?;
         let listed = listed.ok_or_else(|| Error::new(Reason::Damaged, "a workspace is missing"))?;
+        self.check_record(&listed)?;
         let workspace = Arc::new(Workspace::load(self.store.clone(), listed)?);
         loaded.insert(tree, workspace.clone());
         Ok(workspace)
+    }
+
+    /// Refuses a record of a newer format, to which no event could be saved. Opening one takes a
+    /// little space, so this also makes room for a command that is about to read it.
+    pub fn check_record(&self, listed: &Listed) -> Result<()> {
+        let path = self.store.home().audit_db(&listed.identity.id);
+        match self.store.space().insist(|| audit::Reader::open(&path)) {
+            Err(error) if error.reason() == Reason::StoreFormat => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub fn list(&self) -> Result<Vec<Listed>> {
