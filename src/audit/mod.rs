@@ -29,5 +29,6 @@ pub use json::Encoder;
 pub use mask::mask;
 pub use reader::{Order, Reader, Scan};
 pub use rows::Stored;
+pub use schema::trim_log;
 pub use verify::Verdict;
 pub use writer::Writer;

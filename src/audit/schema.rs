@@ -62,6 +62,15 @@ pub(super) fn open(path: &Path, access: OpenFlags) -> Result<(Connection, Identi
     Ok((db, identity.map_err(classify)?))
 }
 
+/// Gives the space of a database's write-ahead log back, unless a reader needs it.
+pub fn trim_log(db: &Connection) -> Result<()> {
+    let usual = db.query_row("PRAGMA busy_timeout", [], |row| row.get(0))?;
+    db.busy_timeout(Duration::from_millis(20))?;
+    let trimmed = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+    db.busy_timeout(Duration::from_millis(usual))?;
+    Ok(trimmed?)
+}
+
 /// The filter of the block that starts at `first_seq`, unless it is missing or malformed.
 pub(super) fn read_bloom(db: &Connection, first_seq: u64) -> Result<Option<Bloom>> {
     let mut select =

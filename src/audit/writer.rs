@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rusqlite::{Connection, OpenFlags, Statement, TransactionBehavior};
+use rusqlite::{CachedStatement, Connection, OpenFlags, Statement, TransactionBehavior};
 
 use super::bloom::{Bloom, block_of};
 use super::chain::Linked;
@@ -47,7 +47,7 @@ impl Writer {
         let doing = || format!("cannot open the record {}", RawPath::from(path));
         let (db, identity) =
             schema::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE).context(doing)?;
-        db.execute_batch(SETTINGS).context(doing)?;
+        db.execute_batch(SETTINGS).map_err(schema::classify).context(doing)?;
         Ok(Self { db, identity, texts: Texts::default() })
     }
 
@@ -62,6 +62,10 @@ impl Writer {
             .context(|| "cannot append to the record")
     }
 
+    pub fn trim_log(&self) -> Result<()> {
+        schema::trim_log(&self.db)
+    }
+
     fn commit(&mut self, events: &[Linked]) -> Result<()> {
         let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let (groups, rest) = events.split_at(events.len() - events.len() % ROWS_PER_INSERT);
@@ -72,12 +76,16 @@ impl Writer {
     }
 }
 
+fn prepare<'a>(db: &'a Connection, sql: &str) -> Result<CachedStatement<'a>> {
+    db.prepare_cached(sql).map_err(schema::classify)
+}
+
 fn insert_events(db: &Connection, texts: &mut Texts, events: &[Linked], rows: usize) -> Result<()> {
     if events.is_empty() {
         return Ok(());
     }
     let values = vec![format!("({})", ["?"; COLUMNS].join(",")); rows].join(",");
-    let mut insert = db.prepare_cached(&format!("INSERT OR IGNORE INTO events VALUES {values}"))?;
+    let mut insert = prepare(db, &format!("INSERT OR IGNORE INTO events VALUES {values}"))?;
     for group in events.chunks(rows) {
         for (row, linked) in group.iter().enumerate() {
             bind_event(&mut insert, row * COLUMNS, linked, db, texts)?;
@@ -122,7 +130,7 @@ fn bind_event(
 }
 
 fn update_blooms(db: &Connection, events: &[Linked]) -> Result<()> {
-    let mut replace = db.prepare_cached("INSERT OR REPLACE INTO blocks VALUES (?, ?)")?;
+    let mut replace = prepare(db, "INSERT OR REPLACE INTO blocks VALUES (?, ?)")?;
     let first_seq = |linked: &Linked| *block_of(linked.event.seq).start();
     for run in events.chunk_by(|a, b| first_seq(a) == first_seq(b)) {
         let first_seq = run.first().map_or(1, first_seq);
@@ -177,7 +185,7 @@ impl Interner {
         if let Some(&id) = self.ids.get(text) {
             return Ok(id);
         }
-        let id = db.prepare_cached("INSERT INTO texts (text) VALUES (?)")?.insert([text])?;
+        let id = prepare(db, "INSERT INTO texts (text) VALUES (?)")?.insert([text])?;
         if self.bytes > Self::MAX_BYTES {
             self.ids.clear();
             self.bytes = 0;

@@ -49,6 +49,11 @@ impl Committer {
         data.chunks.saved(&chunks);
         data.versions.saved();
         self.records.retain(|_, (_, used)| used.elapsed() < CLOSE_RECORD_AFTER);
+        if data.space.is_short() {
+            // Each log would otherwise grow to some megabytes. A failure here loses nothing.
+            self.records.values().for_each(|(record, _)| drop(record.trim_log()));
+            drop(data.database.trim_log());
+        }
 
         let segments = journal::segments(&data.home);
         let done =

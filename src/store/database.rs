@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::audit;
 use crate::error::{Context, Error, Reason, Result};
 
 /// Of everything in the store but the records, which carry their own.
@@ -26,6 +28,9 @@ impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         let writer = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
         let is_new = format(&writer, path)? == 0;
+        if is_new {
+            writer.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+        }
         writer.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -8192;",
@@ -70,12 +75,23 @@ impl Database {
 
     /// Gives the write-ahead log's space back, unless a reader needs it.
     pub fn trim_log(&self) -> Result<()> {
-        self.lock_writer(|db| {
-            db.busy_timeout(Duration::from_millis(20))?;
-            let trimmed = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-            db.busy_timeout(BUSY_TIMEOUT)?;
-            Ok(trimmed?)
-        })
+        self.lock_writer(|db| audit::trim_log(db))
+    }
+
+    /// Gives unused pages back, a few at a time because moving them takes space.
+    pub fn shrink(&self) -> Result<()> {
+        let step = |db: &Connection| {
+            Ok(db
+                .prepare("PRAGMA incremental_vacuum(32)")?
+                .query_map([], |_| Ok(()))?
+                .try_fold(0, |pages, row| row.map(|()| pages + 1))?)
+        };
+        loop {
+            self.trim_log()?;
+            if self.write(step)? == 0 {
+                return Ok(());
+            }
+        }
     }
 }
 
@@ -101,11 +117,13 @@ fn format(db: &Connection, path: &Path) -> Result<u32> {
     let found = db.query_row("PRAGMA user_version", [], |row| row.get(0));
     match found.context(|| path.display())? {
         found if found <= FORMAT => Ok(found),
-        found => Err(Error::new(
-            Reason::StoreFormat,
-            format!("{} has format {found}; this wardfs reads up to {FORMAT}", path.display()),
-        )
-        .hint("install a newer wardfs")),
+        found => {
+            // Closing would otherwise fold what a crash left in the log into the database.
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            let cause =
+                format!("{} has format {found}; this wardfs reads up to {FORMAT}", path.display());
+            Err(Error::new(Reason::StoreFormat, cause).hint("install a newer wardfs"))
+        }
     }
 }
 

@@ -105,7 +105,7 @@ impl Store {
             ranges.sort_unstable_by_key(|range| range.start);
             collected.bytes += chunks.packs.release_except(pack, &ranges)?;
         }
-        database.trim_log()?;
+        if self.space().is_short() { database.shrink() } else { database.trim_log() }?;
         Ok(collected)
     }
 

@@ -40,11 +40,11 @@ pub use self::draft::Draft;
 pub use self::fsck::Checker;
 pub use self::gc::Collected;
 pub use self::inode::{IMPORT_SEQ, Ino, Inode, Link, NOW, Name, Seq, Time, TreeId};
-pub use self::pipeline::{Demand, Submission};
+pub use self::pipeline::Submission;
 pub use self::prune::Keep;
 pub use self::record::{ContentIs, Edit, Effects, InodeVersion, Record, Transaction};
 pub use self::sealer::{SharedDraft, Unsealed};
-pub use self::space::Space;
+pub use self::space::{Demand, Space};
 pub use self::tree::{Frozen, Links, MAX_DEPTH, Tree};
 
 pub use self::backlog::stopping;

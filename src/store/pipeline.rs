@@ -9,10 +9,10 @@ use parking_lot::{Condvar, Mutex};
 use super::Data;
 use super::backlog::{Backlog, Load, stopping};
 use super::committer::{self, Committer};
-use super::content::CHUNK;
 use super::journal::{self, JournalWriter, Position};
 use super::record::Record;
 use super::sealer::{Batch, Retry, Sealer, SharedDraft, Work};
+use super::space::Demand;
 use crate::audit::Origin;
 use crate::error::{Error, Result};
 
@@ -21,14 +21,6 @@ const GATHER: Duration = Duration::from_millis(5);
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// What saving one row takes on disk at most, with its indexes and the write-ahead log.
 pub const ROW_BYTES: u64 = 512;
-
-/// Whether a record may be refused to keep room on the disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Demand {
-    Grows,
-    /// Reading, deleting, and sealing what was acknowledged.
-    Essential,
-}
 
 pub struct Submission<'a> {
     pub record: Record,
@@ -144,9 +136,8 @@ impl Pipeline {
         let rows = 1 + effects.map_or(0, |e| e.inodes.len() + e.entries.len()) as u64;
         let load = Load { rows, bytes: bytes.len() as u64 };
         self.backlog.admit(tree, demand == Demand::Grows)?;
-        if demand == Demand::Grows {
-            data.space.claim(load.bytes, rows * ROW_BYTES + bytes_to_seal(&record, load.bytes))?;
-        }
+        let to_seal = record.edit.as_ref().map_or(0, |edit| edit.bytes_to_seal(load.bytes));
+        data.space.claim_for(demand, load.bytes, rows * ROW_BYTES + to_seal)?;
 
         let mut intake = self.intake.lock();
         if intake.is_closed {
@@ -157,7 +148,7 @@ impl Pipeline {
             || journal.append(&record, origin, bytes, &data.chunks.packs, &data.journal_unsynced);
         let source = match demand {
             Demand::Grows => append()?,
-            Demand::Essential => data.space.insist(append)?,
+            Demand::Modest | Demand::Essential => data.space.insist(append)?,
         };
         let reader = draft.zip(record.edit.as_ref()).map(|(draft, edit)| {
             let mut locked = draft.lock();
@@ -306,15 +297,6 @@ impl Pipeline {
             }
         }
     }
-}
-
-/// What the chunks of an edit may take, beyond its bytes in the journal or a pack.
-fn bytes_to_seal(record: &Record, written: u64) -> u64 {
-    record.edit.as_ref().map_or(0, |edit| {
-        let is_append = edit.range.end == edit.size;
-        let chunk = CHUNK as u64;
-        written.min(2 * chunk) + if is_append { 0 } else { edit.size.min(chunk) }
-    })
 }
 
 fn recover(

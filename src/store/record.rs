@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Snapshot;
+use super::content::{CHUNK, Digest, FANOUT, depth};
 use super::inode::{Ino, Inode, Link, Time, TreeId};
 use crate::audit::Event;
 
@@ -25,6 +26,20 @@ pub struct Edit {
     pub size: u64,
     pub allocated: u64,
     pub time: Time,
+}
+
+impl Edit {
+    /// What its chunks may take, beyond the `written` bytes in the journal or a pack: a chunk that
+    /// it changes in part is stored again, and so are the branches above.
+    pub(super) fn bytes_to_seal(&self, written: u64) -> u64 {
+        let (chunk, Range { start, end }) = (CHUNK as u64, self.range.clone());
+        let unchanged = match start < end {
+            true => start % chunk + self.size.min(end.next_multiple_of(chunk)).saturating_sub(end),
+            false => self.size.min(chunk),
+        };
+        let branch = self.size.div_ceil(chunk).min(FANOUT as u64) * size_of::<Digest>() as u64;
+        written.min(2 * chunk) + unchanged + branch * u64::from(depth(self.size))
+    }
 }
 
 /// An event with all that it changed.

@@ -1,9 +1,11 @@
 //! Keeps room on the disk for saving what was acknowledged, and for reading and deleting.
 //!
 //! Growth stops short of a full disk. Should something else fill it, a reserve file makes room.
+//! Reading may use what is left, but for the last of it, which is for deleting.
 
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::posix_fallocate;
 use nix::sys::statvfs::{Statvfs, statvfs};
@@ -15,11 +17,25 @@ use crate::home::Home;
 /// The disk is asked again after this many bytes.
 const MEASURE_EVERY: u64 = 1 << 20;
 
+/// With less room than this, the databases give back what they do not use.
+const SHORT_BELOW: u64 = 16 << 20;
+
+/// When a record may be refused to keep room on the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    Grows,
+    /// Reading, and whatever else takes little and frees nothing.
+    Modest,
+    /// Deleting, and sealing what was acknowledged.
+    Essential,
+}
+
 pub struct Space {
     home: Home,
     /// What growth leaves free.
     headroom: u64,
     state: Mutex<State>,
+    needs_relief: AtomicBool,
 }
 
 #[derive(Default)]
@@ -29,38 +45,64 @@ struct State {
     /// What saving may still take: for the next checkpoint, and for the one under way.
     owed: [u64; 2],
     has_reserve: bool,
+    /// Taken from the last of the room since relief was asked for.
+    borrowed: u64,
 }
 
 impl Space {
     pub fn new(home: &Home) -> Result<Self> {
         let disk = statvfs(home.dir())?;
         let headroom = (disk.blocks() * disk.fragment_size() / 16).clamp(2 << 20, 64 << 20);
-        Ok(Self { home: home.clone(), headroom, state: Mutex::default() })
+        let (state, needs_relief) = Default::default();
+        Ok(Self { home: home.clone(), headroom, state, needs_relief })
     }
 
     /// The disk's figures, and the bytes that workspaces may still take.
     pub fn measure(&self) -> Result<(Statvfs, u64)> {
         let disk = statvfs(self.home.dir())?;
-        let free = disk.blocks_available().saturating_mul(disk.fragment_size());
-        Ok((disk, free.saturating_sub(self.headroom)))
+        Ok((disk, free_bytes(&disk).saturating_sub(self.headroom)))
     }
 
-    /// Grants `now` bytes for a request and `later` for saving it, or refuses.
+    pub fn is_short(&self) -> bool {
+        self.measure().is_ok_and(|(_, room)| room < SHORT_BELOW)
+    }
+
+    /// Grants growth of `now` bytes for a request and `later` for saving it, or refuses.
     pub fn claim(&self, now: u64, later: u64) -> Result<()> {
+        self.claim_for(Demand::Grows, now, later)
+    }
+
+    pub(super) fn claim_for(&self, demand: Demand, now: u64, later: u64) -> Result<()> {
         let mut state = self.state.lock();
         let bytes = now + later;
         if state.allowance < bytes {
             state.has_reserve = state.has_reserve || self.make_reserve();
-            let room = self.measure()?.1.saturating_sub(state.owed.iter().sum());
-            if room < bytes || !state.has_reserve {
-                return Err(Error::new(Reason::NoSpace, "the store's disk is full")
-                    .hint("free some space on it, or delete files in a workspace"));
+            let ((disk, room), owed) = (self.measure()?, state.owed.iter().sum());
+            let size = self.reserve_size();
+            let (room, reserve) =
+                if state.has_reserve { (room.saturating_sub(owed), size) } else { (0, 0) };
+            let left = free_bytes(&disk).saturating_add(reserve).saturating_sub(owed + bytes);
+            match demand {
+                Demand::Grows if room < bytes => return Err(full()),
+                Demand::Modest if left < size / 2 => return Err(full()),
+                Demand::Essential if left < size => state.borrowed += bytes,
+                _ => {}
+            }
+            if state.borrowed >= size / 4 {
+                state.borrowed = 0;
+                self.needs_relief.store(true, Ordering::Relaxed);
             }
             state.allowance = room.min(bytes + MEASURE_EVERY);
         }
-        state.allowance -= bytes;
+        state.allowance = state.allowance.saturating_sub(bytes);
         state.owed[0] += later;
         Ok(())
+    }
+
+    /// True once each time that deleting, which takes space until garbage is collected, has used
+    /// a good part of what is left.
+    pub fn needs_relief(&self) -> bool {
+        self.needs_relief.swap(false, Ordering::Relaxed)
     }
 
     pub fn begin_checkpoint(&self) {
@@ -73,8 +115,12 @@ impl Space {
         (state.owed[1], state.allowance) = (0, 0);
     }
 
+    fn reserve_size(&self) -> u64 {
+        self.headroom.min(16 << 20)
+    }
+
     fn make_reserve(&self) -> bool {
-        let size = self.headroom.min(16 << 20);
+        let size = self.reserve_size();
         let path = self.home.reserve();
         let make = || {
             let file = File::options().create(true).append(true).mode(0o600).open(&path)?;
@@ -107,4 +153,13 @@ impl Space {
         (state.has_reserve, state.allowance) = (false, 0);
         fs::remove_file(self.home.reserve()).is_ok()
     }
+}
+
+fn free_bytes(disk: &Statvfs) -> u64 {
+    disk.blocks_available().saturating_mul(disk.fragment_size())
+}
+
+fn full() -> Error {
+    Error::new(Reason::NoSpace, "the store's disk is full")
+        .hint("free some space on it, or delete files in a workspace")
 }

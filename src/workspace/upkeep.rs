@@ -11,6 +11,13 @@ use crate::reference::snapshot_id;
 use crate::store::catalog::{self, Listed};
 use crate::store::{Checker, Collected, IMPORT_SEQ, Seq, Tree};
 
+/// A way to make room.
+pub(super) enum Remedy {
+    /// Gives back what was set aside for saving, and costs no history.
+    Checkpoint,
+    Collect,
+}
+
 impl Workspaces {
     /// Frees the contents that no live file, snapshot or open handle holds.
     pub fn collect(&self, dry_run: bool) -> Result<Collected> {
@@ -27,13 +34,12 @@ impl Workspaces {
         })
     }
 
-    /// Makes what room it can after a refusal for lack of space; true if it is worth trying again.
-    pub fn reclaim(&self) -> bool {
-        let reclaimed = match self.store.may_have_garbage() {
-            true => self.collect(false).map(drop),
-            false => self.store.checkpoint(),
+    pub(super) fn reclaim(&self, remedy: Remedy) {
+        let reclaimed = match remedy {
+            Remedy::Collect if self.store.may_have_garbage() => self.collect(false).map(drop),
+            _ => self.store.checkpoint(),
         };
-        reclaimed.inspect_err(|error| tracing::warn!("no space could be freed: {error}")).is_ok()
+        reclaimed.unwrap_or_else(|error| tracing::warn!("no space could be freed: {error}"));
     }
 
     pub fn check(&self, workspaces: &[Listed], full: bool) -> Result<FsckReport> {
@@ -84,7 +90,8 @@ impl Workspaces {
         for version in checker.contents(listed.tree)? {
             let in_force =
                 |seq: &Seq| version.from <= *seq && version.until.is_none_or(|end| *seq < end);
-            let path = self.store.frozen(listed.tree, version.from).path(version.ino).ok();
+            let named_at = if version.until.is_none() { now.seq } else { version.from };
+            let path = self.store.frozen(listed.tree, named_at).path(version.ino).ok();
             let problem = hit.entry(path.clone()).or_default();
             (problem.message, problem.path) = (version.why, path);
             problem.live |= version.until.is_none();

@@ -161,9 +161,12 @@ impl Operation<'_> {
                 .iter_mut()
                 .for_each(|version| version.content = ContentIs::AsEdited);
         }
-        // A mode may stand in the way of deleting, and truncating frees space.
-        let frees = changes.size.is_some() || changes.mode.is_some();
-        self.commit(if frees { Demand::Essential } else { Demand::Grows })
+        self.commit(match (changes.size, changes.mode) {
+            // Emptying a file frees space, and a mode may stand in the way of deleting.
+            (Some(0), _) | (None, Some(_)) => Demand::Essential,
+            (Some(_), _) => Demand::Modest,
+            (None, None) => Demand::Grows,
+        })
     }
 
     fn truncate(&mut self, ino: Ino, inode: &mut Inode, size: u64) -> FsResult<()> {

@@ -132,7 +132,7 @@ impl Session {
                 Allocation::PunchHole => {
                     // Tools take a file without blocks to be all holes.
                     let least = u64::from(within != (0..old_size));
-                    (old_size, allocated.saturating_sub(data).max(least), Demand::Essential)
+                    (old_size, allocated.saturating_sub(data).max(least), Demand::Modest)
                 }
                 Allocation::Reserve { extends } | Allocation::Zero { extends } => {
                     self.workspace.store.space().claim(length - data, 0)?;

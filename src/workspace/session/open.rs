@@ -128,7 +128,7 @@ impl Operation<'_> {
         }
         if !writes && let Node::Frozen(node) = self.session.node(id)? {
             self.payload.content = Some(self.frozen_target(node)?.inode.content.id());
-            self.commit(Demand::Essential)?;
+            self.commit(Demand::Modest)?;
             return Ok(Opened::cached(HandleId::default()));
         }
 
@@ -143,7 +143,7 @@ impl Operation<'_> {
         // So that the content which the event names is a version.
         self.state.seal(file.ino)?;
         self.state.name_content(file.ino, &mut self.payload, &mut self.effects)?;
-        self.commit(Demand::Essential)?;
+        self.commit(if truncates { Demand::Essential } else { Demand::Modest })?;
         if truncates {
             self.follow_with(kind::TRUNCATE);
             let changes =

@@ -12,6 +12,7 @@ use crate::path::RawPath;
 use crate::store::{Demand, Edit, Effects, Ino, Inode, Link, Time};
 use crate::view::{Standing, View};
 use crate::workspace::state::{Commit, State};
+use crate::workspace::upkeep::Remedy;
 
 pub struct Operation<'a> {
     pub session: &'a Session,
@@ -50,14 +51,17 @@ impl Slot {
 
 impl Session {
     /// Runs an operation under the workspace's lock, and records its fault if it meets one.
-    /// On a full disk it makes room and tries once more.
+    /// On a full disk it makes room and tries again.
     pub(super) fn operate<T>(
         &self,
         caller: &Caller,
         kind: &'static str,
         mut body: impl FnMut(&mut Operation) -> FsResult<T>,
     ) -> FsResult<T> {
-        let mut may_reclaim = true;
+        if self.workspace.store.space().needs_relief() {
+            self.workspaces.reclaim(Remedy::Collect);
+        }
+        let mut remedies = [Remedy::Checkpoint, Remedy::Collect].into_iter();
         loop {
             let mut state = self.workspace.state.lock();
             let (payload, effects) = Default::default();
@@ -78,15 +82,18 @@ impl Session {
             match &result {
                 Ok(_) => self.workspace.snapshot_if_due(&mut state, &caller.origin),
                 Err(Fault::MustWait) => {}
-                Err(fault) if fault.is_lack_of_space() && std::mem::take(&mut may_reclaim) => {
+                Err(fault)
+                    if fault.is_lack_of_space()
+                        && let Some(remedy) = remedies.next() =>
+                {
                     drop(state);
-                    self.workspaces.reclaim();
+                    self.workspaces.reclaim(remedy);
                     continue;
                 }
                 Err(fault) => {
                     let (outcome, payload) = fault.describe(payload);
-                    state
-                        .commit(Commit { outcome, ..Commit::new(kind, payload, &caller.origin) })?;
+                    let commit = Commit::new(kind, payload, &caller.origin);
+                    state.commit(Commit { outcome, demand: Demand::Modest, ..commit })?;
                 }
             }
             return result;
