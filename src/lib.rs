@@ -19,12 +19,8 @@ pub mod path;
 mod process;
 pub mod reference;
 pub mod store;
+mod threads;
 pub mod view;
 pub mod workspace;
 
 pub use error::{Error, Result};
-
-/// Starts a named thread. Unlike `std::thread::spawn`, it does not panic when there is no room.
-fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<std::thread::JoinHandle<()>> {
-    Ok(std::thread::Builder::new().name(name.to_owned()).spawn(run)?)
-}

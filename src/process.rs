@@ -67,23 +67,45 @@ enum Witness {
     Stat(File, Stat),
 }
 
+/// Reads `/proc/PID/stat`. `pick` gets the text up to the program's name, and the fields by number.
+fn read_stat<T>(
+    file: &File,
+    pick: impl FnOnce(&str, &dyn Fn(usize) -> Option<u64>) -> Option<T>,
+) -> Option<T> {
+    let mut line = [0; 1024];
+    let length = file.read_at(&mut line, 0).ok()?;
+    let line = String::from_utf8_lossy(&line[..length]);
+    let (name, fields) = line.rsplit_once(") ")?;
+    pick(name, &|number| fields.split(' ').nth(number - 3)?.parse().ok())
+}
+
+pub struct ThreadStat(File);
+
+impl ThreadStat {
+    pub fn open(thread: u32) -> Option<Self> {
+        File::open(format!("/proc/{thread}/task/{thread}/stat")).ok().map(Self)
+    }
+
+    /// The core that the thread last ran on.
+    pub fn core(&self) -> Option<usize> {
+        read_stat(&self.0, |_, field| field(39)).map(|core| core as usize)
+    }
+}
+
 /// The fields of `/proc/PID/stat` that executing changes.
 #[derive(PartialEq)]
 struct Stat {
     has_executed: bool,
     name: String,
-    arguments_at: String,
+    arguments_at: u64,
 }
 
 impl Stat {
     fn read(file: &File) -> Option<Self> {
-        let mut line = [0; 1024];
-        let length = file.read_at(&mut line, 0).ok()?;
-        let line = String::from_utf8_lossy(&line[..length]);
-        let (name, fields) = line.rsplit_once(") ")?;
-        let field = |number: usize| fields.split(' ').nth(number - 3);
-        let has_executed = field(9)?.parse::<u64>().ok()? & HAS_NOT_EXECUTED == 0;
-        Some(Self { has_executed, name: name.to_owned(), arguments_at: field(48)?.to_owned() })
+        read_stat(file, |name, field| {
+            let has_executed = field(9)? & HAS_NOT_EXECUTED == 0;
+            Some(Self { has_executed, name: name.to_owned(), arguments_at: field(48)? })
+        })
     }
 }
 
@@ -170,7 +192,7 @@ impl Processes {
             let (reader, questions) = channel::bounded::<(u32, Sender<Command>)>(MOST_KNOWN);
             let answer_all =
                 move || questions.iter().for_each(|(pid, to)| drop(to.send(command(pid))));
-            drop(crate::spawn("commands", answer_all));
+            drop(crate::threads::spawn("commands", answer_all));
             reader
         });
         let (answer, pending) = channel::bounded(1);

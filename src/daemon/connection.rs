@@ -32,7 +32,7 @@ pub fn accept(daemon: &Arc<Daemon>, listener: &UnixListener, clients: &mut Clien
     let started = accepted.and_then(|(socket, _)| {
         let socket = Arc::new(socket);
         clients.add(&socket);
-        crate::spawn("client", move || drop(serve(&daemon, &socket)))
+        crate::threads::spawn("client", move || drop(serve(&daemon, &socket)))
     });
     if let Err(error) = started {
         tracing::warn!("a client could not be served: {error}");

@@ -176,7 +176,7 @@ impl Daemon {
                 .map_or_else(|error| tracing::warn!("{}: {error}", own.info.path), drop);
             drop(ending);
         };
-        crate::spawn("mount", serve).inspect_err(|_| self.mounts.forget(&served))?;
+        crate::threads::spawn("mount", serve).inspect_err(|_| self.mounts.forget(&served))?;
         Ok(info)
     }
 }

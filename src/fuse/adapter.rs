@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use fuser::*;
 use nix::errno::Errno as Code;
 use parking_lot::Mutex;
 
+use super::follow::Follower;
 use super::reply::{Answer, GENERATION, TTL, errno, file_attr, mode_bits};
 use crate::process::Processes;
 use crate::store::Time;
@@ -26,6 +27,8 @@ const WANTED: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
     .union(InitFlags::FUSE_PARALLEL_DIROPS)
     .union(InitFlags::FUSE_CACHE_SYMLINKS)
     .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2);
+/// Older kernels may keep a page that was read while a direct write to it was under way.
+const COHERENT_DIRECT_WRITES: Version = Version(7, 46);
 const MAX_WRITE: u32 = 1 << 20;
 
 type Labels<'a> = [SecurityContext<'a>];
@@ -33,14 +36,23 @@ type Labels<'a> = [SecurityContext<'a>];
 pub struct Adapter {
     session: Arc<Session>,
     processes: Mutex<Processes>,
+    follower: Mutex<Follower>,
+    /// Set once the mount exists.
+    notifier: Arc<OnceLock<Notifier>>,
 }
 
 impl Adapter {
-    pub fn new(session: Arc<Session>, agent: String) -> Self {
-        Self { session, processes: Mutex::new(Processes::new(agent)) }
+    pub fn new(session: Arc<Session>, agent: String, notifier: Arc<OnceLock<Notifier>>) -> Self {
+        let (processes, follower) = (Processes::new(agent).into(), Follower::new().into());
+        Self { session, processes, follower, notifier }
+    }
+
+    fn follow(&self, request: &Request) {
+        self.follower.lock().note(request.pid());
     }
 
     fn caller(&self, request: &Request) -> Caller {
+        self.follow(request);
         let (uid, gid) = (request.uid().unwrap_or(u32::MAX), request.gid().unwrap_or(u32::MAX));
         Caller { uid, gid, origin: self.processes.lock().identify(request.pid(), uid) }
     }
@@ -80,12 +92,18 @@ impl Filesystem for Adapter {
         let refused = |what| io::Error::other(format!("the kernel does not offer {what}"));
         config.add_capabilities(WANTED).map_err(|missing| refused(format!("{missing:?}")))?;
         config.set_max_write(MAX_WRITE).map_err(|_| refused("writes of 1 MiB".into()))?;
+        if config.kernel_abi() >= COHERENT_DIRECT_WRITES
+            && config.add_capabilities(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP).is_ok()
+        {
+            self.session.allow_direct_writes();
+        }
         // Releases past this number would be held back behind later requests.
         config.set_max_background(1024).map_err(|_| refused("background requests".into()))?;
         Ok(())
     }
 
     fn lookup(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.follow(request);
         let found = self.session.lookup(node(dir), name.as_bytes(), || self.caller(request));
         reply.answer(found.map(|attr| (attr, self.name_ttl(dir))));
     }
@@ -98,7 +116,8 @@ impl Filesystem for Adapter {
         self.session.forget(nodes.iter().map(|forget| (node(forget.ino()), forget.nlookup())));
     }
 
-    fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+    fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.follow(request);
         reply.answer(self.session.attr(node(ino)));
     }
 
@@ -113,7 +132,8 @@ impl Filesystem for Adapter {
         reply.answer(self.session.set_attributes(&self.caller(request), node(ino), changes));
     }
 
-    fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
+    fn readlink(&self, request: &Request, ino: INodeNo, reply: ReplyData) {
+        self.follow(request);
         reply.answer(self.session.attr(node(ino)).map(|attr| attr.inode.target().to_vec()));
     }
 
@@ -179,11 +199,16 @@ impl Filesystem for Adapter {
             Err(Fault::MustWait) => {
                 let session = self.session.clone();
                 // Should the thread not start, the dropped reply answers EIO.
-                drop(crate::spawn("open", move || {
+                drop(crate::threads::spawn("open", move || {
                     reply.answer(session.open_when_free(&caller, id, flags.0, drop_privileges));
                 }));
             }
-            opened => reply.answer(opened),
+            opened => {
+                if let (Ok(opened), Some(notifier)) = (&opened, self.notifier.get()) {
+                    self.session.preload(opened.handle, |bytes| drop(notifier.store(ino, 0, bytes)));
+                }
+                reply.answer(opened);
+            }
         }
     }
 
@@ -239,8 +264,9 @@ impl Filesystem for Adapter {
         reply.answer(self.session.open_dir(&self.caller(request), node(ino)));
     }
 
-    fn readdirplus(&self, _: &Request, ino: INodeNo, fh: FileHandle, offset: u64,
+    fn readdirplus(&self, request: &Request, ino: INodeNo, fh: FileHandle, offset: u64,
                    mut reply: ReplyDirectoryPlus) {
+        self.follow(request);
         let (ttl, mut taken) = (self.name_ttl(ino), 0);
         let listed = self.session.read_dir(node(ino), handle(fh), offset, |entry| {
             let (name, attr) = (OsStr::from_bytes(entry.name), file_attr(entry.id, entry.inode));
@@ -271,11 +297,13 @@ impl Filesystem for Adapter {
         }
     }
 
-    fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
+    fn getxattr(&self, request: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
+        self.follow(request);
         reply.answer(self.session.xattr(node(ino), name.as_bytes()).map(|value| (value, room)));
     }
 
-    fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
+    fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
+        self.follow(request);
         reply.answer(self.session.attr(node(ino)).map(|attr| {
             (attr.inode.xattrs().keys().flat_map(|name| name.iter().chain(&[0])).copied().collect(), room)
         }));

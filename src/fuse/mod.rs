@@ -1,11 +1,12 @@
 //! Serves a session to the kernel. This module only translates.
 
 mod adapter;
+mod follow;
 mod notifier;
 mod reply;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam::channel::Receiver;
 use fuser::{Config, MountOption, SessionACL};
@@ -37,7 +38,10 @@ pub fn mount(session: Arc<Session>, options: Options) -> Result<Mounted> {
         MountOption::NoAtime,
     ];
     config.acl = if options.allow_other { SessionACL::All } else { SessionACL::Owner };
-    let mounted = fuser::Session::new(Adapter::new(session, options.agent), options.dir, &config);
+    let notifier = Arc::new(OnceLock::new());
+    let adapter = Adapter::new(session, options.agent, notifier.clone());
+    let mounted = fuser::Session::new(adapter, options.dir, &config);
+    let mounted = mounted.inspect(|mounted| drop(notifier.set(mounted.notifier())));
     mounted.map(Mounted).map_err(|error| {
         let cause = format!("the mount was refused: {}", error.to_string().trim());
         Error::new(Reason::NoFuse, cause).hint("`wardfs doctor` names the fix")

@@ -21,7 +21,7 @@ pub struct Running {
 
 pub fn start<F: Filesystem>(mount: &fuser::Session<F>, stale: Receiver<Stale>) -> Result<Running> {
     let (notifier, device) = (mount.notifier(), mount.as_fd().as_raw_fd());
-    let thread = crate::spawn("notifier", move || {
+    let thread = crate::threads::spawn("notifier", move || {
         keep_only(device);
         // These fail only when the mount is going away.
         stale.iter().for_each(|stale| drop(notify(&notifier, stale)));

@@ -60,8 +60,10 @@ pub fn errno(fault: Fault) -> Errno {
 }
 
 fn open_flags(opened: &Opened) -> FopenFlags {
-    let cached = FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_CACHE_DIR;
-    FopenFlags::FOPEN_NOFLUSH | if opened.keep_cache { cached } else { FopenFlags::empty() }
+    let mut flags = FopenFlags::FOPEN_NOFLUSH;
+    flags.set(FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_CACHE_DIR, opened.keep_cache);
+    flags.set(FopenFlags::FOPEN_DIRECT_IO, opened.is_direct);
+    flags
 }
 
 pub trait Answer<T> {

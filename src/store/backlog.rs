@@ -11,8 +11,8 @@ use crate::error::{Error, Reason, Result};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
-const CHECKPOINT_AT: Load = Load { rows: 24_000, bytes: 64 << 20 };
-const WAIT_AT: Load = Load { rows: 4 * CHECKPOINT_AT.rows, bytes: 4 * CHECKPOINT_AT.bytes };
+const CHECKPOINT_AT: Load = Load { rows: 16_000, bytes: 16 << 20 };
+const WAIT_AT: Load = Load { rows: 64_000, bytes: 256 << 20 };
 
 /// Rows take memory until they are saved; bytes take time to hash and sync.
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,7 +10,7 @@ use super::content::CHUNK;
 use super::draft::Source;
 use super::files::{Appender, DataFile, Series, Unsynced};
 use super::packs::{PackWriter, Packs};
-use super::record::Record;
+use super::record::{Edit, Record};
 use crate::audit::Origin;
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
@@ -60,6 +60,13 @@ enum Data {
     },
 }
 
+/// Whole pages added to a large file lie side by side in a pack, like one large write.
+fn is_streaming(edit: &Edit) -> bool {
+    edit.range.start >= 1 << 20
+        && edit.range.end == edit.size
+        && edit.size - edit.range.start >= 4096
+}
+
 pub fn segments(home: &Home) -> Series {
     Series::new(home.journal(), "log")
 }
@@ -91,7 +98,9 @@ impl JournalWriter {
     ) -> Result<Source> {
         let (place, inline, packed) = match data.len() {
             0 => (Data::None, data, Some(Source::Zeros)),
-            1..CHUNK => (Data::Inline, data, None),
+            1..CHUNK if !record.edit.as_ref().is_some_and(is_streaming) => {
+                (Data::Inline, data, None)
+            }
             _ => {
                 let (pack, offset) = self.large_writes.append(packs, data, unsynced)?;
                 let place = Data::Packed { pack: pack.number, offset, crc: crc32fast::hash(data) };

@@ -121,9 +121,9 @@ impl Pipeline {
 
         let [a, b, c] = [(); 3].map(|()| pipeline.clone());
         let threads = vec![
-            crate::spawn("sealer", move || drop(a.seal(sealer)))?,
-            crate::spawn("committer", move || drop(b.commit(committer)))?,
-            crate::spawn("syncer", move || c.sync(&sync_requests))?,
+            crate::threads::spawn_background("sealer", move || drop(a.seal(sealer)))?,
+            crate::threads::spawn_background("committer", move || drop(b.commit(committer)))?,
+            crate::threads::spawn("syncer", move || c.sync(&sync_requests))?,
         ];
         Ok((pipeline, threads))
     }

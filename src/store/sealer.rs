@@ -23,7 +23,7 @@ use crate::audit::{Chain, Identity, Linked, Origin};
 use crate::error::{Error, Reason, Result};
 
 /// A streaming write is hashed as it goes, in steps of this many bytes.
-const HASH_EVERY: u64 = 16 << 20;
+const HASH_EVERY: u64 = 4 << 20;
 
 /// The draft that a workspace reads a file through. Each checkpoint moves it on to stored content.
 pub type SharedDraft = Arc<Mutex<Draft>>;

@@ -13,7 +13,7 @@ use super::watch::{SessionId, Stale};
 use crate::audit::{Origin, Payload, kind};
 use crate::error::Result;
 use crate::store::{
-    ContentIs, Demand, Draft, Edit, Effects, Ino, Inode, InodeVersion, Record, SharedDraft,
+    CHUNK, ContentIs, Demand, Draft, Edit, Effects, Ino, Inode, InodeVersion, Record, SharedDraft,
     Submission, Tree, Unsealed,
 };
 
@@ -120,11 +120,18 @@ impl State {
             self.seal(ino)?;
         }
         let draft = self.draft(ino)?;
-        let inode = &mut self.tree.node(ino)?.inode;
+        let node = self.tree.node(ino)?;
+        node.is_preloaded = false;
+        let inode = &mut node.inode;
         let record = Record { tree: self.id, edit: Some(edit), transaction: None };
         let origin = &tally.origin;
         self.store.submit(Submission { record, origin, demand, data, draft: Some(&draft) })?;
 
+        // An edit replaces the chunks that it touches, and so does the first append to a version.
+        let overwritten = inode.content.size.min(range.end).saturating_sub(range.start);
+        if overwritten > 0 || !self.edits.unsealed.contains_key(&ino) {
+            self.churn += overwritten.max(inode.allocated.min(CHUNK as u64)).min(inode.allocated);
+        }
         (inode.content.size, inode.allocated) = (size, allocated);
         (inode.mtime, inode.ctime) = (time, time);
         self.watchers.tell_others(tally.session, &Stale::Pages(ino, Some(range)));

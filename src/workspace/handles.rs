@@ -24,6 +24,8 @@ pub struct Handle {
     pub ino: Ino,
     pub session: SessionId,
     pub access: Access,
+    /// Its reads and writes go past the kernel's page cache.
+    pub is_direct: bool,
     /// Writes that the kernel makes on its own, from mappings, are put down to it.
     pub opener: Arc<Origin>,
 }
@@ -31,15 +33,26 @@ pub struct Handle {
 #[derive(Default)]
 pub struct Handles {
     open: HashMap<HandleId, Handle>,
-    /// The one mount through which each file is open for writing, and how many times.
-    writers: HashMap<Ino, (SessionId, usize)>,
+    files: HashMap<Ino, OpenFile>,
     last: u64,
+}
+
+#[derive(Default)]
+struct OpenFile {
+    handles: usize,
+    writers: usize,
+    direct_writers: usize,
+    /// The one mount through which it is open for writing.
+    writer: Option<SessionId>,
 }
 
 impl Handles {
     pub fn add(&mut self, handle: Handle) -> HandleId {
+        let file = self.files.entry(handle.ino).or_default();
+        file.handles += 1;
         if handle.access != Access::Read {
-            self.writers.entry(handle.ino).or_insert((handle.session, 0)).1 += 1;
+            (file.writers, file.writer) = (file.writers + 1, Some(handle.session));
+            file.direct_writers += usize::from(handle.is_direct);
         }
         self.last += 1;
         self.open.insert(HandleId(self.last), handle);
@@ -48,15 +61,24 @@ impl Handles {
 
     pub fn remove(&mut self, id: HandleId) -> Option<Handle> {
         let handle = self.open.remove(&id)?;
-        if handle.access != Access::Read
-            && let Some((_, count)) = self.writers.get_mut(&handle.ino)
-        {
-            *count -= 1;
-            if *count == 0 {
-                self.writers.remove(&handle.ino);
-            }
+        let file = self.files.get_mut(&handle.ino)?;
+        file.handles -= 1;
+        if handle.access != Access::Read {
+            file.writers -= 1;
+            file.direct_writers -= usize::from(handle.is_direct);
+        }
+        if file.handles == 0 {
+            self.files.remove(&handle.ino);
         }
         Some(handle)
+    }
+
+    pub fn has_direct_writer(&self, ino: Ino) -> bool {
+        self.files.get(&ino).is_some_and(|file| file.direct_writers > 0)
+    }
+
+    pub fn count(&self, ino: Ino) -> usize {
+        self.files.get(&ino).map_or(0, |file| file.handles)
     }
 
     pub fn get(&self, id: HandleId) -> Option<&Handle> {
@@ -68,7 +90,7 @@ impl Handles {
     }
 
     pub fn writer(&self, ino: Ino) -> Option<SessionId> {
-        self.writers.get(&ino).map(|(session, _)| *session)
+        self.files.get(&ino).filter(|file| file.writers > 0)?.writer
     }
 
     /// The files that may have dirty mapped pages, each with the mount that has them.

@@ -12,12 +12,23 @@ use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{self, Effects, Ino, Inode, Links, NOW, Name, Store, Tree, TreeId};
 
+/// What a version takes in the database.
+const VERSION_BYTES: u64 = 128;
+
 pub struct Node {
     /// While the file has a draft, only the size of its content is current.
     pub inode: Inode,
     pub links: Links,
     /// The kernel's lookups and open handles, which keep a node that has lost its names.
     uses: u32,
+    /// Whether the kernel was handed the file's bytes, and has not forgotten the file since.
+    pub is_preloaded: bool,
+}
+
+impl Node {
+    fn new(inode: Inode, links: Links) -> Box<Self> {
+        Box::new(Self { inode, links, uses: 0, is_preloaded: false })
+    }
 }
 
 pub struct LiveTree {
@@ -47,7 +58,7 @@ impl LiveTree {
             Entry::Vacant(slot) => {
                 let mut stored = self.store.frozen(self.id, NOW);
                 let (inode, links) = (stored.inode(ino)?, stored.links(ino)?);
-                slot.insert(Box::new(Node { inode, links, uses: 0 }))
+                slot.insert(Node::new(inode, links))
             }
         })
     }
@@ -64,7 +75,7 @@ impl LiveTree {
                 if let Entry::Vacant(slot) = self.nodes.entry(ino) {
                     let only = || smallvec![store::Link { dir, name: name.clone() }];
                     let links = if inode.has_other_names() { stored.links(ino)? } else { only() };
-                    slot.insert(Box::new(Node { inode, links, uses: 0 }));
+                    slot.insert(Node::new(inode, links));
                 }
                 entries.push((name, ino));
             }
@@ -94,6 +105,7 @@ impl LiveTree {
         if node.uses < u32::MAX {
             node.uses = node.uses.saturating_sub(count.try_into().unwrap_or(u32::MAX));
         }
+        node.is_preloaded &= node.uses > 0;
     }
 
     /// Returns whether that was the end of the node.
@@ -135,6 +147,16 @@ impl LiveTree {
         Ok(orphaned)
     }
 
+    /// Roughly how many stored bytes only history would hold after these effects.
+    pub fn superseded_by(&self, effects: &Effects) -> u64 {
+        let superseded = |version: &store::InodeVersion| {
+            let old = &self.nodes.get(&version.ino)?.inode;
+            let kept = if version.inode.nlink > 0 { version.inode.allocated } else { 0 };
+            Some(VERSION_BYTES + old.allocated.saturating_sub(kept))
+        };
+        effects.inodes.iter().filter_map(superseded).sum()
+    }
+
     pub fn apply(&mut self, effects: &Effects, orphaned: Vec<(Ino, RawPath)>) {
         self.orphans.extend(orphaned);
         for store::InodeVersion { ino, inode, .. } in &effects.inodes {
@@ -144,8 +166,7 @@ impl LiveTree {
                 }
                 node.inode = inode.clone();
             } else {
-                let node = Node { inode: inode.clone(), links: Links::new(), uses: 0 };
-                self.nodes.insert(*ino, Box::new(node));
+                self.nodes.insert(*ino, Node::new(inode.clone(), Links::new()));
                 self.directories.extend(inode.is_dir().then(|| (*ino, Directory::default())));
                 self.next_ino = self.next_ino.max(Ino(ino.0 + 1));
             }

@@ -13,6 +13,7 @@ mod rollback;
 pub mod session;
 mod snapshots;
 mod state;
+mod trim;
 mod upkeep;
 mod watch;
 

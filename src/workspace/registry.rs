@@ -1,6 +1,7 @@
 //! A store's workspaces: finding one, and having at most one copy of each in memory.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -20,12 +21,18 @@ const MOST_CANDIDATES_SHOWN: usize = 20;
 pub struct Workspaces {
     pub store: Arc<Store>,
     loaded: Mutex<HashMap<TreeId, Arc<Workspace>>>,
+    /// When history may next be trimmed; none while that is under way.
+    pub(super) next_trim: Mutex<Option<Instant>>,
 }
 
 impl Workspaces {
     /// Opens the store and recovers it. The caller holds its lock.
     pub fn open(home: &Home) -> Result<Arc<Self>> {
-        let workspaces = Self { store: Arc::new(Store::open(home)?), loaded: Mutex::default() };
+        let workspaces = Self {
+            store: Arc::new(Store::open(home)?),
+            loaded: Mutex::default(),
+            next_trim: Some(Instant::now()).into(),
+        };
         for (tree, ino, file) in workspaces.store.unsealed()? {
             workspaces.get(tree)?.state.lock().seal_recovered(ino, file)?;
         }

@@ -98,7 +98,7 @@ impl Workspace {
             report(take(state, origin));
         } else if !self.is_snapshot_planned.swap(true, Ordering::SeqCst) {
             let (workspace, origin) = (self.clone(), origin.clone());
-            let spawned = crate::spawn("snapshot", move || {
+            let spawned = crate::threads::spawn("snapshot", move || {
                 report(workspace.settled(|state| {
                     workspace.is_snapshot_planned.store(false, Ordering::SeqCst);
                     take(state, &origin)

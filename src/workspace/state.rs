@@ -33,6 +33,10 @@ pub struct State {
     pub changes_since_snapshot: u64,
     /// Before this, only snapshots and `base` can still be read.
     pub horizon: Seq,
+    /// Roughly how many stored bytes were superseded since `next_horizon` was the head.
+    pub churn: u64,
+    /// How far the next automatic collection reclaims.
+    pub next_horizon: Seq,
     /// The states that are being read, and by how many.
     pub holds: HashMap<Seq, usize>,
 }
@@ -72,6 +76,8 @@ impl State {
             snapshots: snapshots.into_iter().map(|snapshot| (snapshot.seq, snapshot)).collect(),
             changes_since_snapshot: 0,
             horizon: listed.horizon,
+            churn: 0,
+            next_horizon: listed.horizon,
             holds: HashMap::default(),
         }
     }
@@ -100,6 +106,7 @@ impl State {
 
         (self.head, self.micros) = (seq, micros);
         let first_new = self.tree.next_ino();
+        self.churn += self.tree.superseded_by(&effects);
         self.tree.apply(&effects, orphaned);
         self.watchers.announce(session, &mut self.tree, &effects, truncated);
         for version in effects.inodes.iter().filter(|v| v.inode.nlink == 0 && v.ino < first_new) {

@@ -61,7 +61,7 @@ impl Session {
                 NewNode { mode: libc::S_IFREG | mode, ..NewNode::default() },
                 if_taken,
             )?;
-            Ok((op.hand_out(ino)?, Opened::cached(op.add_handle(ino, access(flags)))))
+            Ok((op.hand_out(ino)?, op.add_handle(ino, access(flags))))
         })
     }
 
@@ -82,7 +82,7 @@ impl Session {
             let ino = op.add_inode(Inode { nlink: 0, ..inode });
             op.commit(Demand::Grows)?;
             op.state.tree.name_orphan(ino, slot.path);
-            Ok((op.hand_out(ino)?, Opened::cached(op.add_handle(ino, access(flags)))))
+            Ok((op.hand_out(ino)?, op.add_handle(ino, access(flags))))
         })
     }
 

@@ -16,6 +16,8 @@ use crate::workspace::edits::Tally;
 use crate::workspace::handles::{Access, HandleId};
 use crate::workspace::watch::Stale;
 
+const MAX_PRELOAD: usize = 256 << 10;
+
 #[derive(Clone, Copy, Debug)]
 pub struct WriteRequest<'a> {
     pub handle: HandleId,
@@ -48,6 +50,24 @@ impl Session {
 
     pub fn read(&self, id: NodeId, offset: u64, length: usize) -> FsResult<Vec<u8>> {
         self.with_bytes(id, |draft, chunks| draft.read(chunks, offset, length))
+    }
+
+    /// Hands over the bytes of a small file that was just opened for reading, to be put in the
+    /// kernel's cache. That saves a read, and the `stat` which the kernel would repeat after it.
+    /// It takes page locks, so it is done only while no other handle could hold one.
+    pub fn preload(&self, handle: HandleId, cache: impl FnOnce(&[u8])) {
+        let (state, chunks) = (&mut *self.workspace.state.lock(), self.workspace.store.chunks());
+        let reader = state.handles.get(handle).filter(|handle| handle.access == Access::Read);
+        if let Some(ino) = reader.map(|handle| handle.ino)
+            && state.handles.count(ino) == 1
+            && let Some(node) = state.tree.loaded(ino)
+            && (1..=MAX_PRELOAD as u64).contains(&node.inode.content.size)
+            && !std::mem::replace(&mut node.is_preloaded, true)
+            && let Ok(bytes) = state.with_bytes(ino, |draft| draft.read(chunks, 0, MAX_PRELOAD))
+        {
+            // Under the lock, so that it cannot undo the withdrawal that follows a later write.
+            cache(&bytes);
+        }
     }
 
     /// Where the next data, or the next hole, begins.

@@ -12,6 +12,7 @@ mod operation;
 mod remove;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crossbeam::channel::Sender;
 use parking_lot::Mutex;
@@ -66,6 +67,7 @@ pub struct Session {
     /// The state that a read-only mount shows.
     at: Option<Held>,
     past: Mutex<Past>,
+    may_write_direct: AtomicBool,
 }
 
 impl Session {
@@ -78,7 +80,7 @@ impl Session {
     ) -> Self {
         let id = workspace.state.lock().watchers.add(stale);
         let past = Mutex::new(Past::new(at.as_ref().map(|held| held.seq)));
-        Self { workspaces, workspace, id, at, past }
+        Self { workspaces, workspace, id, at, past, may_write_direct: false.into() }
     }
 
     /// Releases what the kernel left open, and stops hearing of changes.

@@ -1,5 +1,6 @@
 //! Opening, syncing and releasing files.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -25,11 +26,13 @@ pub struct Opened {
     pub handle: HandleId,
     /// Whether what the kernel has cached from earlier opens is still good.
     pub keep_cache: bool,
+    /// Whether reads and writes should go past the kernel's page cache.
+    pub is_direct: bool,
 }
 
 impl Opened {
     pub(super) fn cached(handle: HandleId) -> Self {
-        Self { handle, keep_cache: true }
+        Self { handle, keep_cache: true, is_direct: false }
     }
 }
 
@@ -42,6 +45,11 @@ pub fn access(flags: i32) -> Access {
 }
 
 impl Session {
+    /// For a kernel that keeps its cache true beside handles that go past it.
+    pub fn allow_direct_writes(&self) {
+        self.may_write_direct.store(true, Ordering::Relaxed);
+    }
+
     /// Fails with `MustWait` while another mount writes the file.
     pub fn open(
         &self,
@@ -150,12 +158,20 @@ impl Operation<'_> {
                 AttributeChanges { size: Some(0), drop_privileges, ..AttributeChanges::default() };
             self.set_attributes(file.ino, changes)?;
         }
-        Ok(Opened::cached(self.add_handle(file.ino, access)))
+        Ok(self.add_handle(file.ino, access))
     }
 
-    pub fn add_handle(&mut self, ino: Ino, access: Access) -> HandleId {
+    /// A handle that only writes needs no cache, and without one the kernel neither splits writes
+    /// at pages nor asks for `security.capability` first. Whoever opens the file meanwhile goes
+    /// without it too, since a cached last page could lag behind the file's size.
+    pub fn add_handle(&mut self, ino: Ino, access: Access) -> Opened {
+        let handles = &self.state.handles;
+        let is_lone_writer = access == Access::Write && handles.count(ino) == 0;
+        let is_direct = handles.has_direct_writer(ino)
+            || (is_lone_writer && self.session.may_write_direct.load(Ordering::Relaxed));
         self.state.tree.add_use(ino);
         let (session, opener) = (self.session.id, self.caller.origin.clone());
-        self.state.handles.add(Handle { ino, session, access, opener })
+        let handle = self.state.handles.add(Handle { ino, session, access, is_direct, opener });
+        Opened { is_direct, ..Opened::cached(handle) }
     }
 }

@@ -80,7 +80,10 @@ impl Session {
             let result = body(&mut operation);
             let Operation { kind, payload, .. } = operation;
             match &result {
-                Ok(_) => self.workspace.snapshot_if_due(&mut state, &caller.origin),
+                Ok(_) => {
+                    self.workspace.snapshot_if_due(&mut state, &caller.origin);
+                    self.workspaces.trim_if_due(&self.workspace, &state);
+                }
                 Err(Fault::MustWait) => {}
                 Err(fault)
                     if fault.is_lack_of_space()
