@@ -5,11 +5,12 @@ use std::sync::Arc;
 use nix::unistd::{getegid, geteuid};
 
 use super::import::{self, Imported};
+use super::upkeep::Remedy;
 use super::{Workspace, Workspaces};
 use crate::api::{Created, ImportProgress};
 use crate::audit::{Origin, Payload, kind};
 use crate::config::{Class, WorkspaceConfig, check_name};
-use crate::error::Result;
+use crate::error::{Reason, Result};
 use crate::git;
 use crate::path::RawPath;
 use crate::store::catalog::{self, Listed};
@@ -26,6 +27,22 @@ impl Workspaces {
     ) -> Result<Created> {
         check_name("workspace", &config.name)?;
         View::new(&config.view)?;
+        let may_make_room = self.store.may_have_garbage();
+        match self.try_create(config, origin, progress) {
+            Err(error) if error.reason() == Reason::NoSpace && may_make_room => {
+                self.reclaim(Remedy::Collect);
+                self.try_create(config, origin, progress)
+            }
+            created => created,
+        }
+    }
+
+    fn try_create(
+        &self,
+        config: &WorkspaceConfig,
+        origin: &Arc<Origin>,
+        progress: &mut dyn FnMut(ImportProgress) -> Result<()>,
+    ) -> Result<Created> {
         let created = {
             let _steady = self.store.pause_collection();
             let listed = self.store.database().write(|db| catalog::begin(db, config))?;
