@@ -182,6 +182,58 @@ fn a_record_that_the_daemon_has_not_opened_is_read_on_a_disk_with_no_block_left(
 }
 
 #[test]
+fn work_resumes_after_an_outsider_has_taken_even_the_reserve() {
+    let ward = mounted(Disk::tmpfs(32));
+    (0..100).for_each(|number| put(&ward.mnt, number, 50_000).unwrap());
+    let mut deleted = 0;
+    for number in (50..100).rev() {
+        ward.fill_from_outside();
+        match fs::remove_file(ward.mnt.join(format!("fill/{number}"))) {
+            Ok(()) => deleted += 1,
+            refused => {
+                assert_errno(refused, Errno::ENOSPC);
+                break;
+            }
+        }
+        ward.try_run(&["status"]);
+    }
+    assert!((1..50).contains(&deleted), "{deleted} were deleted");
+
+    fs::remove_file(ward.dir.join("disk/outsider")).unwrap();
+    fs::write(ward.mnt.join("resumed"), noise(0, 4 * MB)).unwrap();
+    assert_eq!(
+        ward.events(&["--type", "unlink"]).iter().filter(|e| e.outcome == "ok").count(),
+        deleted
+    );
+    assert_eq!(names(ward.mnt.join("fill")).len(), 100 - deleted);
+    assert_whole(&ward, 100 - deleted, 50_000);
+}
+
+#[test]
+fn a_write_right_after_a_deletion_gets_its_room() {
+    let ward = mounted(Disk::tmpfs(16));
+    let count = fill(&ward, MB);
+    for number in 0..count {
+        fs::remove_file(ward.mnt.join(format!("fill/{number}"))).unwrap();
+        put(&ward.mnt, 100 + number, MB * 3 / 4).unwrap();
+    }
+}
+
+#[test]
+fn a_workspace_is_made_on_a_full_disk_only_once_there_is_room() {
+    let ward = mounted(Disk::tmpfs(16));
+    (0..8).for_each(|number| put(&ward.mnt, number, MB).unwrap());
+    ward.status();
+    ward.fill_from_outside();
+    let create = ["--json", "create", "other", "--from", "."];
+    assert!(ward.try_run(&create).exits(3).contains("no_space"));
+    assert_whole(&ward, 8, MB);
+    ward.sh("rm fill/*");
+    ward.run(&create);
+    ward.run(&["fsck", "--full"]);
+}
+
+#[test]
 fn an_import_that_does_not_fit_leaves_nothing_behind() {
     for (files, size) in [(2, 12 * MB), (500, 50_000)] {
         let ward = mounted(Disk::tmpfs(16));
