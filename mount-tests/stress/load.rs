@@ -49,7 +49,7 @@ fn change_history(sandbox: &Sandbox, until: Instant) -> usize {
 fn watch(sandbox: &Sandbox, daemon: u32, duration: Duration) -> Vec<Usage> {
     let start = Instant::now();
     let mut progress = [(0, start); WORKERS];
-    println!("seconds  RssAnon KiB  descriptors  threads  rounds");
+    println!("seconds  RssAnon KiB  descriptors  (packs)  threads  rounds");
     let sample = |_| {
         thread::sleep(duration / SAMPLES);
         for (worker, (known, since)) in progress.iter_mut().enumerate() {
@@ -59,10 +59,12 @@ fn watch(sandbox: &Sandbox, daemon: u32, duration: Duration) -> Vec<Usage> {
             }
             assert!(since.elapsed() < STALLED_AFTER, "worker {worker} has stalled");
         }
-        let usage @ Usage { memory_kib, descriptors, threads } = Usage::of(daemon);
+        let usage @ Usage { memory_kib, descriptors, packs, threads } = Usage::of(daemon);
         let (seconds, done) = (start.elapsed().as_secs(), progress.iter().map(|(done, _)| done));
         let done: usize = done.sum();
-        println!("{seconds:7}  {memory_kib:11}  {descriptors:11}  {threads:7}  {done:6}");
+        println!(
+            "{seconds:7}  {memory_kib:11}  {descriptors:11}  {packs:7}  {threads:7}  {done:6}"
+        );
         usage
     };
     (0..SAMPLES).map(sample).collect()

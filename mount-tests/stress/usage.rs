@@ -2,11 +2,16 @@
 
 use std::fs;
 
+/// The daemon keeps 128 open for reading, and a few more are being written or synced.
+const MOST_OPEN_PACKS: usize = 128 + 16;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     /// `RssAnon`.
     pub memory_kib: usize,
     pub descriptors: usize,
+    /// Those of the descriptors that are packs. Each `gc` starts new ones.
+    pub packs: usize,
     pub threads: usize,
 }
 
@@ -15,9 +20,11 @@ impl Usage {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
         let memory = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
         let memory = memory.expect("the daemon has died").trim_end_matches("kB").trim();
-        let count = |what| fs::read_dir(format!("/proc/{pid}/{what}")).unwrap().count();
+        let list = |what| fs::read_dir(format!("/proc/{pid}/{what}")).unwrap().flatten();
+        let files = Vec::from_iter(list("fd").filter_map(|fd| fs::read_link(fd.path()).ok()));
+        let packs = files.iter().filter(|file| file.extension() == Some("pack".as_ref())).count();
         let memory_kib = memory.parse().unwrap();
-        Self { memory_kib, descriptors: count("fd"), threads: count("task") }
+        Self { memory_kib, descriptors: files.len(), packs, threads: list("task").count() }
     }
 }
 
@@ -30,6 +37,7 @@ pub fn assert_levels_off(samples: &[Usage]) {
         assert!(last <= middle + middle / 5 + slack, "{what} grew from {middle} to {last}");
     };
     check("memory", 8 << 10, |usage| usage.memory_kib);
-    check("descriptors", 8, |usage| usage.descriptors);
+    check("descriptors", 8, |usage| usage.descriptors - usage.packs);
+    assert!(samples.iter().all(|usage| usage.packs <= MOST_OPEN_PACKS), "packs stay open");
     check("threads", 2, |usage| usage.threads);
 }
