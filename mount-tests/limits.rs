@@ -62,6 +62,8 @@ fn a_configuration_that_is_too_large_or_too_deep_is_refused() {
 #[test]
 fn directories_nest_1024_deep() {
     let sandbox = Sandbox::mounted("");
+    // Each operation walks its whole path, which is slow in an unoptimised build.
+    sandbox.allow(Duration::from_secs(600));
     // Long enough that the whole path is past PATH_MAX.
     let deepest = nest(&sandbox.mnt, "level", DEPTH);
     assert_errno(mkdirat(&deepest, "more", Mode::S_IRWXU), Errno::ENAMETOOLONG);
