@@ -14,6 +14,8 @@ mod git;
 pub mod home;
 mod inspect;
 pub mod mounts;
+#[cfg(test)]
+mod mutation;
 pub mod patch;
 pub mod path;
 mod process;

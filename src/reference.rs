@@ -159,4 +159,21 @@ mod tests {
             assert_eq!(check_label(label).unwrap_err().reason(), Reason::BadLabel, "{label}");
         }
     }
+
+    #[test]
+    fn fuzz_references() {
+        let times = ["1h30m ago", "2 years 3 days ago", "2027-01-02 08:30", "2027-01-02T08:30:00Z"];
+        let others = ["@42", "s42", "base", "发布-1.2", "-009999-01-03T00:00:00.5+01:00[UTC]"];
+        let samples = Vec::from_iter(times.into_iter().chain(others).map(Vec::from));
+        crate::mutation::fuzz(&samples, |input| {
+            let text = String::from_utf8_lossy(input);
+            let parsed = text.parse();
+            assert_eq!(matches!(parsed, Ok(Reference::Label(_))), check_label(&text).is_ok());
+            if let Err(error) = &parsed {
+                assert_eq!(error.reason(), Reason::UnknownRef);
+                assert!(!error.cause().contains(crate::path::steers_terminal));
+            }
+            parsed.is_ok()
+        });
+    }
 }

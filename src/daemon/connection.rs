@@ -110,6 +110,52 @@ impl<Item: Serialize> Sink<Item> for Client<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::{Create, Mount, Rollback, Stop};
+    use crate::config::WorkspaceConfig;
+    use crate::mutation::fuzz;
+    use crate::path::RawPath;
+
+    fn bodies() -> [Vec<u8>; 4] {
+        let path = RawPath(b"/a/\xff%".to_vec());
+        let config = WorkspaceConfig { root: Some(path.clone()), ..WorkspaceConfig::default() };
+        let requests: [Request; 4] = [
+            Create { workspaces: vec![config] }.into(),
+            Mount { dir: path.clone(), ..Mount::default() }.into(),
+            Rollback { to: "@4".into(), paths: vec![path], ..Rollback::default() }.into(),
+            Stop {}.into(),
+        ];
+        let envelope = |request| Envelope { version: wire::VERSION.into(), request };
+        requests.map(|request| serde_json::to_vec(&envelope(request)).unwrap())
+    }
+
+    #[test]
+    fn fuzz_socket_frames_and_requests() {
+        let frame = |tag, body: &[u8]| {
+            let mut frame = Vec::new();
+            wire::write_frame(&mut frame, tag, body).unwrap();
+            frame
+        };
+        let frames = bodies().map(|body| frame(Tag::Request, &body).repeat(2));
+        // Each input is tried as a stream of frames and as one body.
+        fuzz(&[frames, bodies()].concat(), |input| {
+            let (mut rest, mut body, mut read) = (input, Vec::new(), Vec::new());
+            while let Ok(Some(tag)) = wire::read_frame(&mut rest, 1024, &mut body) {
+                assert!(body.len() <= 1024);
+                read.extend(frame(tag, &body));
+            }
+            assert!(input.starts_with(&read));
+            let request = parse(input).or_else(|_| parse(&body));
+            match &request {
+                Ok(request) => {
+                    let text = serde_json::to_vec(request).unwrap();
+                    let again = wire::parse::<Request>(&text).unwrap();
+                    assert_eq!(serde_json::to_vec(&again).unwrap(), text);
+                }
+                Err(e) => assert!(matches!(e.reason(), Reason::BadUsage | Reason::DaemonVersion)),
+            }
+            request.is_ok()
+        });
+    }
 
     #[test]
     fn progress_skips_a_client_that_does_not_read_and_fails_on_one_that_has_gone() {

@@ -244,3 +244,6 @@ impl<'a> FrameReader<'a> {
         Ok((read as u64 == length).then_some(&self.body))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -132,3 +132,62 @@ fn in_batches<T>(
         database.write(|db| Ok(batch.iter().try_for_each(|row| delete(db, row).map(drop))?))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    const LAST: Seq = 12;
+
+    /// A key, a seq, and whether the version is an absence.
+    type Row = (u8, Seq, bool);
+
+    /// The seq of the version that a key has after an event, unless it is absent.
+    fn in_force(rows: &[Row], key: u8, at: Seq) -> Option<Seq> {
+        let row = rows.iter().rfind(|row| row.0 == key && row.1 <= at);
+        row.filter(|row| !row.2).map(|row| row.1)
+    }
+
+    #[test]
+    fn sifting_keeps_every_held_state_and_no_content_besides() {
+        for seed in 0..1000 {
+            let mut rng = Rng::with_seed(seed);
+            let all = (0..3).flat_map(|key| (1..=LAST).map(move |seq| (key, seq)));
+            let rows = all.filter_map(|(key, seq)| {
+                rng.choice([None, Some((key, seq, false)), Some((key, seq, true))])?
+            });
+            let rows = Vec::from_iter(rows);
+            let (horizon, orphans) = (rng.u64(..=LAST), HashSet::default());
+            let held = Vec::from_iter((1..=LAST).filter(|_| rng.u8(..4) == 0));
+            let states = Vec::from_iter(held.iter().copied().chain(horizon..=LAST));
+            let keep = Keep { tree: TreeId(1), horizon, held, orphans };
+
+            let mut stayed = Vec::new();
+            let version = |&(key, seq, is_absence)| Ok(Version { key, seq, is_absence, value: () });
+            let dropped = sift(&keep, rows.iter().map(version), |version| {
+                stayed.push((version.key, version.seq, version.is_absence));
+                Ok(())
+            });
+
+            // Deleting may stop after any row.
+            let mut left = rows.clone();
+            for gone in dropped.unwrap() {
+                left.retain(|row| (row.0, row.1) != gone);
+                for &at in &states {
+                    let before = in_force(&rows, gone.0, at);
+                    assert_eq!(in_force(&left, gone.0, at), before, "seed {seed}");
+                }
+            }
+            assert_eq!(left, stayed, "seed {seed}");
+            for &(key, seq, is_absence) in stayed.iter().filter(|row| row.1 <= horizon) {
+                let has_use = match is_absence {
+                    true => stayed.iter().any(|row| row.0 == key && row.1 < seq),
+                    false => states.iter().any(|&at| in_force(&rows, key, at) == Some(seq)),
+                };
+                assert!(has_use, "seed {seed}: {key} at {seq}");
+            }
+        }
+    }
+}

@@ -100,3 +100,6 @@ impl Rebuilder<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
