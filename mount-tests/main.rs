@@ -10,6 +10,7 @@ mod conformance;
 mod faults;
 mod history;
 mod limits;
+mod model;
 mod odd_names;
 mod ordinary;
 mod record;
