@@ -95,8 +95,9 @@ impl Planner<'_> {
         let ino = match self.survivor(want, have)? {
             Some((ino, live)) => {
                 let same_times = (live.mtime, live.atime) == (want.inode.mtime, want.inode.atime);
-                if is_chosen && !(live.same_access(&want.inode) && (same_times || self.scope.stamp))
-                {
+                let is_in_place = have.is_some_and(|have| have.ino == ino);
+                let keeps_times = if self.scope.stamp { is_in_place } else { same_times };
+                if is_chosen && !(live.same_access(&want.inode) && keeps_times) {
                     self.inodes.insert(ino, Inode { nlink: live.nlink, ..restored });
                 }
                 ino
@@ -115,6 +116,9 @@ impl Planner<'_> {
 
     /// The live inode that can stand for `want`: itself, else its like at the same path.
     fn survivor(&mut self, want: &Item, have: Option<&Item>) -> Result<Option<(Ino, Inode)>> {
+        if self.stays_under_another_name(want)? {
+            return Ok(Some((want.ino, want.inode.clone())));
+        }
         let fits = |ino, live: &Inode| {
             let is_free = self.state.handles.writer(ino).is_none() && !self.cast.contains(&ino);
             live.nlink > 0 && live.same_data(&want.inode) && is_free
@@ -129,6 +133,20 @@ impl Planner<'_> {
         let is_needed_elsewhere = self.scope.is_whole && self.scope.then.find(have.ino)?.is_some();
         let can_stand_in = have.ino == want.ino || !(shares_names || is_needed_elsewhere);
         Ok(can_stand_in.then(|| (have.ino, have.inode.clone())))
+    }
+
+    /// An unchanged name is not among the changes, so its file's other names must come back to it.
+    fn stays_under_another_name(&mut self, want: &Item) -> Result<bool> {
+        let Scope { now, then, is_chosen, .. } = &mut self.scope;
+        if want.inode.has_other_names() && now.find(want.ino)?.as_ref() == Some(&want.inode) {
+            for link in then.links(want.ino)? {
+                let path = then.path(link.dir)?.join(&link.name);
+                if is_chosen(&path) && now.resolve(&path)? == Some(want.ino) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn finish(mut self) -> Result<Effects> {

@@ -7,11 +7,12 @@ use super::state::{Commit, State};
 use super::{Held, Workspace, session};
 use crate::api::RolledBack;
 use crate::audit::{Origin, Payload, kind};
+use crate::config::Class;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::catalog::Cause;
-use crate::store::{Change, Tree, changes};
+use crate::store::{Change, Frozen, Item, Tree, changes};
 
 #[derive(Clone, Debug, Default)]
 pub struct RollbackOptions {
@@ -71,9 +72,10 @@ impl Workspace {
         changes.retain(|c| is_chosen(&c.path) || present_then.iter().any(|p| p.is_within(&c.path)));
         let is_whole = is_chosen(&RawPath::default());
         if !is_whole {
-            changes
-                .iter()
-                .try_for_each(|change| self.check_stays_protected(target, change, &is_chosen))?;
+            for change in &changes {
+                self.check_stays_protected(target, change, &is_chosen)?;
+                self.check_leaves_protected(now, change, &is_chosen)?;
+            }
         }
         let stamp = options.touch || !options.paths.is_empty();
         let scope = Scope { now, then, is_whole, stamp, is_chosen: &is_chosen };
@@ -92,6 +94,33 @@ impl Workspace {
         match session::strictest(&self.view, &mut target.tree(), item.ino, &item.inode, own)? {
             (_, Some(other)) if !is_chosen(&other) => {
                 let cause = format!("{} was a hard link to the protected {other}", change.path);
+                Err(Error::new(Reason::BadUsage, cause).hint("restore both together"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The names that a file is left with must not be looser than one that it loses.
+    fn check_leaves_protected(
+        &self,
+        mut now: Frozen,
+        change: &Change,
+        is_chosen: &dyn Fn(&RawPath) -> bool,
+    ) -> Result<()> {
+        let class = |path: &RawPath| self.view.standing(path, false).class();
+        let is_protected_link =
+            |item: &&Item| item.inode.has_other_names() && class(&change.path) != Class::ReadWrite;
+        let stays = |item: &Item| change.after.as_ref().is_some_and(|after| after.ino == item.ino);
+        let lost = change.before.as_ref().filter(is_protected_link).filter(|item| !stays(item));
+        let Some(lost) = lost else { return Ok(()) };
+        let mut left = Vec::new();
+        for link in now.links(lost.ino)? {
+            left.push(now.path(link.dir)?.join(&link.name));
+        }
+        left.retain(|path| !is_chosen(path) && *path != change.path);
+        match left.iter().max_by_key(|path| class(path)) {
+            Some(other) if class(other) < class(&change.path) => {
+                let cause = format!("{other} is a hard link to the protected {}", change.path);
                 Err(Error::new(Reason::BadUsage, cause).hint("restore both together"))
             }
             _ => Ok(()),
