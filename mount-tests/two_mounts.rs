@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -84,5 +85,27 @@ fn a_rollback_reaches_both() {
     ward.sh("rm -r src; echo new > ../other/a.txt; ls -lR . ../other; wardfs rollback base");
     for mount in [&ward.mnt, &other] {
         Tree::of(mount).assert_eq(&Tree::of(&ward.root));
+    }
+}
+
+#[test]
+fn an_open_sees_what_the_other_has_just_written() {
+    let (ward, other) = mounted_twice("printf 0 > count");
+    for turn in 0..600 {
+        let path = [&ward.mnt, &other][turn % 2].join("count");
+        let file = File::options().read(true).write(true).open(path).unwrap();
+        assert_eq!(read_from(&file), turn.to_string());
+        file.write_all_at((turn + 1).to_string().as_bytes(), 0).unwrap();
+    }
+}
+
+#[test]
+fn an_append_reaches_the_file_that_the_other_has_just_renamed_into_place() {
+    let (ward, other) = mounted_twice("touch a");
+    for turn in 0..300 {
+        fs::write(ward.path("new"), turn.to_string()).unwrap();
+        ward.rename("new", "a").unwrap();
+        File::options().append(true).open(other.join("a")).unwrap().write_all(b"+").unwrap();
+        assert_eq!(ward.read("a"), format!("{turn}+"));
     }
 }

@@ -45,7 +45,7 @@ impl FromStr for Reference {
             Error::new(Reason::UnknownRef, format!("'{}' is not a REF", Printable(text.as_bytes())))
                 .hint(
                     "give a snapshot id (s42), a label, an event (@42), a time ('10m ago', \
-                     '2027-01-02 08:30', 2027-01-02T08:30:00Z), base or green",
+                     '2027-01-02 08:30', 2027-01-02T08:30:00Z), or base",
                 )
         })
     }

@@ -170,3 +170,10 @@ fn the_root_is_never_written_and_its_later_edits_stay_out() {
     ward.remount();
     Tree::of(&ward.mnt).assert_eq(&imported);
 }
+
+#[test]
+fn a_shell_in_a_renamed_directory_moves_back_with_it() {
+    let ward = Sandbox::mounted("mkdir -p old/inner");
+    let path = ward.sh("mv old new; cd new/inner; wardfs rollback base >&2; /bin/pwd");
+    assert_eq!(path.trim_end(), ward.path("old/inner").to_str().unwrap());
+}

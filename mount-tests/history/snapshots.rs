@@ -97,3 +97,15 @@ fn an_interval_takes_a_snapshot_after_so_many_changes() {
     let held = taken.iter().map(|snapshot| ward.sh(&format!("ls -m .snapshots/{}", snapshot.id)));
     assert_eq!(Vec::from_iter(held), ["1, 2, 3\n", "1, 2, 3, 4, 5, 6\n"]);
 }
+
+#[test]
+fn an_interval_snapshot_never_holds_a_file_between_emptying_and_writing() {
+    let ward = Sandbox::configured("lifecycle: {snapshot_interval: 1}", "");
+    ward.sh("for n in 1 2 3; do echo $n > a; done");
+    assert_eq!(
+        ward.sh(
+            "for id in $(ls .snapshots | grep ^s | sort -V); do echo [$(< .snapshots/$id/a)]; done"
+        ),
+        "[1]\n[2]\n[3]\n"
+    );
+}

@@ -149,3 +149,27 @@ fn a_rollback_reveals_nothing() {
     ward.sh("mv certs tls; fails rm -rf ./*; wardfs rollback base");
     assert_nothing_leaks(&ward);
 }
+
+#[test]
+fn an_absolute_symlink_does_not_lead_back_into_the_root() {
+    let seed = "mkdir private sub; echo secret > private/k; echo old > a
+        ln -s $PWD/private/k sub/to-secret; ln -s $PWD/a sub/to-a";
+    let ward = Sandbox::configured("view: {hidden: [./private]}", seed);
+    assert_errno(std::fs::read(ward.path("sub/to-secret")), ENOENT);
+    ward.sh("echo new > sub/to-a");
+    assert_eq!(ward.read("a"), "new\n");
+    assert_eq!(ward.sh_in(&ward.root, "cat a"), "old\n");
+}
+
+#[test]
+fn a_secret_that_is_a_symlink_is_hidden_with_its_target() {
+    let ward = Sandbox::mounted("mkdir conf; echo KEY=1 > conf/dev; ln -s conf/dev .env");
+    assert_eq!(ward.sh("find . -mindepth 1"), "./conf\n");
+}
+
+#[test]
+fn an_export_into_a_mount_is_refused() {
+    let ward = Sandbox::mounted("echo KEY=1 > .env");
+    assert!(ward.try_sh_in(&ward.mnt, "wardfs export copy 2>&1").exits(2).contains("hidden"));
+    assert!(!ward.path("copy").exists());
+}

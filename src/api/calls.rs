@@ -78,6 +78,8 @@ calls! {
 
     Pin { target: Target, reference: String, pinned: bool } -> (), SnapshotInfo;
 
+    /// Each item is a directory that has moved, as a path in a mount. The client looks it up:
+    /// until something does, a process in it is told its old path.
     Rollback {
         target: Target,
         to: String,
@@ -85,7 +87,7 @@ calls! {
         paths: Vec<RawPath>,
         dry_run: bool,
         touch: bool,
-    } -> (), RolledBack;
+    } -> RawPath, RolledBack;
 
     /// Each item is followed by its part of the patch, if `patch` is set.
     Diff {

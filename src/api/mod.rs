@@ -6,5 +6,5 @@ mod replies;
 pub mod wire;
 
 pub use calls::*;
-pub use place::{Place, Target};
+pub use place::{Place, Target, normalize};
 pub use replies::*;

@@ -47,7 +47,7 @@ impl Place {
 }
 
 /// Resolves `.` and `..` without asking the filesystem; `None` if the path climbs out.
-fn normalize(path: &Path) -> Option<PathBuf> {
+pub fn normalize(path: &Path) -> Option<PathBuf> {
     let mut normal = PathBuf::new();
     for component in path.components() {
         match component {

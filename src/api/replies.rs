@@ -102,6 +102,9 @@ pub struct RolledBack {
     pub undo: Option<String>,
     pub dry_run: bool,
     pub changes: Vec<PathChange>,
+    /// The directories in use that went back to another path.
+    #[serde(skip)]
+    pub moved: Vec<RawPath>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

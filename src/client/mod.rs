@@ -14,7 +14,7 @@ use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
 use launch::Patience;
-pub use store_dir::{check_location, nearest_existing, store_exists};
+pub use store_dir::{check_location, enclosing_mount, nearest_existing, store_exists};
 
 /// What the daemon sends ahead of its reply.
 #[derive(Debug)]

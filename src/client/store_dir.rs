@@ -35,12 +35,15 @@ pub fn store_exists(home: &Home) -> Result<bool> {
 
 /// Refuses a store inside a wardfs mount, where a daemon could end up waiting for itself.
 pub fn check_location(home: &Home) -> Result<()> {
-    let resolved = nearest_existing(home.dir());
-    let mut wardfs_mounts = mounts::list()?.into_iter().filter(mounts::HostMount::is_wardfs);
-    if let Some(mount) = wardfs_mounts.find(|mount| resolved.starts_with(mount.path.as_path())) {
-        return Err(refusal(home, &format!("it is inside the wardfs mount {}", mount.path)));
-    }
-    Ok(())
+    let inside = |mount| Err(refusal(home, &format!("it is inside the wardfs mount {mount}")));
+    enclosing_mount(home.dir())?.map_or(Ok(()), inside)
+}
+
+/// The wardfs mount that holds an absolute path, or would if the path existed.
+pub fn enclosing_mount(path: &Path) -> Result<Option<RawPath>> {
+    let resolved = nearest_existing(path);
+    let mounts = mounts::list()?.into_iter().filter(mounts::HostMount::is_wardfs);
+    Ok(mounts.map(|mount| mount.path).find(|mount| resolved.starts_with(mount.as_path())))
 }
 
 /// Makes the directory ready for a daemon, or refuses it and changes nothing.

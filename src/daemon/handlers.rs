@@ -166,7 +166,7 @@ impl Daemon {
     fn status(&self, target: &Target) -> Result<WorkspaceStatus> {
         let (store, listed) = (&self.workspaces.store, self.find(target)?);
         let workspace = self.workspaces.get(listed.tree)?;
-        let head_seq = workspace.settle()?;
+        let head_seq = workspace.seal()?;
         store.checkpoint()?;
         let snapshots = workspace.snapshots();
         Ok(WorkspaceStatus {
@@ -195,7 +195,13 @@ impl Daemon {
         let workspace = self.workspace(&call.target)?;
         let paths = self.resolve(&workspace, &call.target, &call.paths)?;
         let options = RollbackOptions { paths, dry_run: call.dry_run, touch: call.touch };
-        workspace.rollback(&call.to, &options, &client.origin()?)
+        let report = workspace.rollback(&call.to, &options, &client.origin()?)?;
+        for mount in
+            self.mounts.of(&workspace.identity.id).iter().filter(|mount| mount.at.is_none())
+        {
+            report.moved.iter().try_for_each(|dir| client.item(&mount.path.join(dir)))?;
+        }
+        Ok(report)
     }
 
     fn diff(&self, call: Diff, client: &mut Client) -> Result<DiffSummary> {

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use foldhash::HashSet;
 use fuser::*;
 use nix::errno::Errno as Code;
 use parking_lot::Mutex;
@@ -37,6 +38,8 @@ pub struct Adapter {
     session: Arc<Session>,
     processes: Mutex<Processes>,
     follower: Mutex<Follower>,
+    /// The threads whose open was answered with `ESTALE`.
+    looking_again: Mutex<HashSet<u32>>,
     /// Set once the mount exists.
     notifier: Arc<OnceLock<Notifier>>,
 }
@@ -44,7 +47,7 @@ pub struct Adapter {
 impl Adapter {
     pub fn new(session: Arc<Session>, agent: String, notifier: Arc<OnceLock<Notifier>>) -> Self {
         let (processes, follower) = (Processes::new(agent).into(), Follower::new().into());
-        Self { session, processes, follower, notifier }
+        Self { session, processes, follower, looking_again: Mutex::default(), notifier }
     }
 
     fn follow(&self, request: &Request) {
@@ -105,6 +108,9 @@ impl Filesystem for Adapter {
     fn lookup(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         self.follow(request);
         let found = self.session.lookup(node(dir), name.as_bytes(), || self.caller(request));
+        if !matches!(found, Ok(Some(_))) {
+            self.looking_again.lock().remove(&request.pid());
+        }
         reply.answer(found.map(|attr| (attr, self.name_ttl(dir))));
     }
 
@@ -195,6 +201,12 @@ impl Filesystem for Adapter {
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, drop_privileges: bool,
             reply: ReplyOpen) {
         let (caller, id) = (self.caller(request), node(ino));
+        // On ESTALE the kernel looks the path up anew and tries again, but only once.
+        let is_second_try = self.looking_again.lock().remove(&request.pid());
+        if !is_second_try && self.session.may_be_misnamed(id) {
+            self.looking_again.lock().insert(request.pid());
+            return reply.error(Errno::ESTALE);
+        }
         match self.session.open(&caller, id, flags.0, drop_privileges) {
             Err(Fault::MustWait) => {
                 let session = self.session.clone();

@@ -4,8 +4,8 @@
 //! that runs only a thread of the idle policy counts as idle, so the caller stays. Such a thread
 //! starves beside any other, so a watchdog ends the arrangement as soon as requests stop moving.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{self, Receiver, Sender};
@@ -26,19 +26,20 @@ const WATCH_EVERY: Duration = Duration::from_millis(2);
 static SPELL: AtomicU64 = AtomicU64::new(0);
 static PROGRESS: AtomicU64 = AtomicU64::new(0);
 
-/// None where a worker could not come back from the idle policy.
-static WATCHDOG: LazyLock<Option<Sender<Pid>>> = LazyLock::new(|| {
-    let (workers, to_watch) = channel::unbounded();
-    let (verdict, is_possible) = channel::bounded(1);
-    let run = move || {
-        if threads::may_share_cores() && verdict.send(()).is_ok() {
+/// Starts the watchdog on first use. It stays none where a worker could not come back from the
+/// idle policy.
+fn watchdog() -> Option<&'static Sender<Pid>> {
+    static STARTED: Once = Once::new();
+    static WORKERS: OnceLock<Sender<Pid>> = OnceLock::new();
+    let run = || {
+        let (workers, to_watch) = channel::unbounded();
+        if threads::may_share_cores() && WORKERS.set(workers).is_ok() {
             watch(&to_watch);
         }
     };
-    threads::spawn_background("watchdog", run).ok()?;
-    // Left with the idle policy, the thread may take long to say no.
-    is_possible.recv_timeout(Duration::from_millis(20)).ok().map(|()| workers)
-});
+    STARTED.call_once(|| drop(threads::spawn_background("watchdog", run)));
+    WORKERS.get()
+}
 
 fn watch(workers: &Receiver<Pid>) {
     for worker in workers {
@@ -103,7 +104,7 @@ impl Follower {
         let before = SPELL.load(Ordering::SeqCst);
         if is_busy
             && before.is_multiple_of(2)
-            && let Some(watchdog) = &*WATCHDOG
+            && let Some(watchdog) = watchdog()
             && let Some(caller) = ThreadStat::open(self.last_caller)
             && let Some(core) = caller.core()
             && SPELL

@@ -100,12 +100,9 @@ impl Workspaces {
 fn weigh_secrets(root: &RawPath, imported: &mut Imported) -> Vec<RawPath> {
     let tracked = git::tracked(root, &imported.hidden);
     if let Some(first) = tracked.first() {
-        let others = match tracked.len() - 1 {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
+        let files = import::and_more(first, tracked.len());
         imported.warnings.push(format!(
-            "git tracks the hidden {first}{others}: in the mount git sees a deletion, \
+            "git tracks the hidden {files}: in the mount git sees a deletion, \
              and the contents can still be read from git's history"
         ));
     }
@@ -113,5 +110,6 @@ fn weigh_secrets(root: &RawPath, imported: &mut Imported) -> Vec<RawPath> {
     let mut secrets = std::mem::take(&mut imported.secrets);
     secrets.retain(|path| !tracked.contains(path));
     secrets.sort_unstable();
+    secrets.dedup();
     secrets
 }

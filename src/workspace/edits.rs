@@ -135,6 +135,7 @@ impl State {
         (inode.content.size, inode.allocated) = (size, allocated);
         (inode.mtime, inode.ctime) = (time, time);
         self.watchers.tell_others(tally.session, &Stale::Pages(ino, Some(range)));
+        tally.session.inspect(|&session| self.lookups.note_change(session, ino));
         let tallies = self.edits.unsealed.entry(ino).or_default();
         match tallies.iter_mut().find(|t| t.handle == tally.handle && t.origin == tally.origin) {
             Some(sum) => sum.bytes += tally.bytes,

@@ -8,7 +8,7 @@ use crate::audit;
 use crate::error::{Error, Reason, Result};
 use crate::path::Printable;
 use crate::reference::Reference;
-use crate::store::{Chunks, Frozen, IMPORT_SEQ, Keep, Seq, TreeId};
+use crate::store::{Chunks, Frozen, IMPORT_SEQ, Keep, Seq, Tree, TreeId};
 
 /// A state of a workspace that stays readable until this is dropped.
 pub struct Held {
@@ -54,11 +54,20 @@ impl Workspace {
                     .hint("`wardfs snapshots` lists the snapshots")
                 };
                 let reference = match text.parse()? {
+                    Reference::Time(time) if time > jiff::Timestamp::now() => {
+                        return Err(unknown("that is in the future"));
+                    }
                     Reference::Time(time) => Reference::Seq(self.seq_at(time)?.unwrap_or(0)),
                     other => other,
                 };
                 let mut state = self.state.lock();
-                let seq = state.resolve(&reference).map_err(|why| unknown(&why))?;
+                let seq = state.resolve(&reference).map_err(|why| {
+                    match state.tree.resolve(&text.into()) {
+                        Ok(Some(_)) => unknown("it is a path")
+                            .hint("paths come after the REF, and after `--` in `diff`"),
+                        _ => unknown(&why),
+                    }
+                })?;
                 hold(&mut state, seq)
             }
         };

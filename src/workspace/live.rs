@@ -23,11 +23,19 @@ pub struct Node {
     uses: u32,
     /// Whether the kernel was handed the file's bytes, and has not forgotten the file since.
     pub is_preloaded: bool,
+    /// Known to be so, which spares weighing each of many hard links for each of them.
+    pub has_only_writable_names: bool,
 }
 
 impl Node {
     fn new(inode: Inode, links: Links) -> Box<Self> {
-        Box::new(Self { inode, links, uses: 0, is_preloaded: false })
+        Box::new(Self {
+            inode,
+            links,
+            uses: 0,
+            is_preloaded: false,
+            has_only_writable_names: false,
+        })
     }
 }
 

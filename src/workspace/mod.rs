@@ -7,6 +7,7 @@ mod handles;
 mod history;
 mod import;
 mod live;
+mod lookups;
 mod registry;
 mod restore;
 mod rollback;
@@ -29,14 +30,15 @@ pub use self::rollback::RollbackOptions;
 pub use self::snapshots::describe as describe_snapshot;
 pub use self::watch::Stale;
 
+use self::session::SNAPSHOTS;
 use self::state::{Commit, State};
 use crate::api::Explanation;
 use crate::audit::{Identity, Origin, Payload};
 use crate::config::WorkspaceConfig;
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog::{self, Listed};
-use crate::store::{Seq, Store, Tree};
+use crate::store::{Ino, Seq, Store, Tree};
 use crate::view::View;
 
 pub struct Workspace {
@@ -74,6 +76,12 @@ impl Workspace {
         self.state.lock().commit(Commit::new(kind, payload, origin))
     }
 
+    /// Gives the writes that the daemon has seen their events, and leaves page caches alone.
+    pub fn seal(&self) -> Result<Seq> {
+        let mut state = self.state.lock();
+        state.seal_all().map(|()| state.head)
+    }
+
     /// Gives every write that has returned its event, those to mapped pages too.
     pub fn settle(&self) -> Result<Seq> {
         self.settled(|state| Ok(state.head))
@@ -83,7 +91,7 @@ impl Workspace {
     fn settled<T>(&self, act: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let mut state = self.state.lock();
         let mapped = std::collections::BTreeSet::from_iter(state.handles.mappable());
-        if !mapped.is_empty() {
+        if !mapped.is_empty() || state.watchers.were_several {
             for (session, ino) in mapped {
                 state.watchers.tell(session, Stale::Pages(ino, None));
             }
@@ -98,6 +106,17 @@ impl Workspace {
     pub fn explain(&self, path: &RawPath) -> Result<Explanation> {
         let tree = &mut self.state.lock().tree;
         let found = tree.resolve(path)?;
+        if path.is_within(SNAPSHOTS)
+            && self.view.snapshots()
+            && tree.child(Ino::TOP, SNAPSHOTS)?.is_none()
+        {
+            let cause = format!(
+                "{path} is in {}, which is read-only and filtered like the live tree",
+                RawPath(SNAPSHOTS.to_vec())
+            );
+            return Err(Error::new(Reason::UnknownPath, cause)
+                .hint("explain the same path in the live tree"));
+        }
         let (standing, via) = match found {
             Some(ino) => {
                 let inode = tree.inode(ino)?;

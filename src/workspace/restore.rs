@@ -29,6 +29,8 @@ pub struct Scope<'a> {
 pub struct Plan {
     pub effects: Effects,
     pub changes: Vec<PathChange>,
+    /// The directories in use that go back to another path.
+    pub moved: Vec<RawPath>,
 }
 
 /// An entry's target, and whether that is a directory.
@@ -54,12 +56,19 @@ impl Plan {
         let (parts, cast, inodes, entries) = Default::default();
         let (time, next_ino) = (Time::now(), state.tree.next_ino());
         let mut planner = Planner { scope, state, time, next_ino, parts, cast, inodes, entries };
-        let mut visible = Vec::new();
+        let (mut visible, mut moved) = (Vec::new(), Vec::new());
         for change in changes {
             let status = planner.restore(change)?;
+            if let Some(want) = change.after.as_ref().filter(|want| want.inode.is_dir())
+                && planner.parts.get(&want.ino) == Some(&want.ino)
+                && change.before.as_ref().is_none_or(|have| have.ino != want.ino)
+                && state.tree.is_in_use(want.ino)
+            {
+                moved.push(change.path.clone());
+            }
             visible.extend(status.map(|status| PathChange { path: change.path.clone(), status }));
         }
-        Ok(Self { effects: planner.finish()?, changes: visible })
+        Ok(Self { effects: planner.finish()?, changes: visible, moved })
     }
 }
 

@@ -33,7 +33,7 @@ impl Workspace {
     ) -> Result<RolledBack> {
         let target = self.at(Some(reference))?;
         let (report, caught_up) = self.settled(|state| {
-            let Plan { effects, changes } = self.plan(state, &target, options)?;
+            let Plan { effects, changes, mut moved } = self.plan(state, &target, options)?;
             let mut undo = None;
             if !options.dry_run {
                 let id = snapshot_id(state.snapshot(None, Cause::Rollback, false, origin)?.seq);
@@ -46,7 +46,11 @@ impl Workspace {
                     .with_some("touch", options.touch.then_some(true));
                 state.commit(Commit { effects, ..Commit::new(kind::ROLLBACK, payload, origin) })?;
             }
-            let report = RolledBack { to: target.seq, undo, dry_run: options.dry_run, changes };
+            moved.retain(|path| {
+                !options.dry_run && self.view.standing(path, true).class() != Class::Hidden
+            });
+            let report =
+                RolledBack { moved, to: target.seq, undo, dry_run: options.dry_run, changes };
             Ok((report, state.watchers.barrier()))
         })?;
         caught_up.wait();

@@ -1,7 +1,7 @@
 //! What a workspace's lock guards, and the one way in which it changes: by committing an event.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::edits::Edits;
 use super::handles::Handles;
 use super::live::LiveTree;
+use super::lookups::Lookups;
 use super::watch::{SessionId, Watchers};
 use crate::audit::{Event, Origin, Outcome, Payload, kind};
 use crate::error::Result;
@@ -24,8 +25,7 @@ pub struct State {
     pub edits: Edits,
     pub handles: Handles,
     pub watchers: Watchers,
-    /// The references that each mount's kernel holds.
-    lookups: HashMap<SessionId, HashMap<Ino, u32>>,
+    pub lookups: Lookups,
     pub head: Seq,
     /// The time of the last event.
     pub micros: i64,
@@ -70,7 +70,7 @@ impl State {
             edits: Edits::default(),
             handles: Handles::default(),
             watchers: Watchers::default(),
-            lookups: HashMap::default(),
+            lookups: Lookups::default(),
             head: listed.tip.head.seq,
             micros: listed.tip.micros,
             snapshots: snapshots.into_iter().map(|snapshot| (snapshot.seq, snapshot)).collect(),
@@ -109,6 +109,17 @@ impl State {
         self.churn += self.tree.superseded_by(&effects);
         self.tree.apply(&effects, orphaned);
         self.watchers.announce(session, &mut self.tree, &effects, truncated);
+        for version in &effects.inodes {
+            match session {
+                Some(session) => self.lookups.note_change(session, version.ino),
+                // Only a change that no view has checked can give a file a stricter name.
+                None => self
+                    .tree
+                    .loaded(version.ino)
+                    .into_iter()
+                    .for_each(|node| node.has_only_writable_names = false),
+            }
+        }
         for version in effects.inodes.iter().filter(|v| v.inode.nlink == 0 && v.ino < first_new) {
             self.drop_uses(version.ino, 0);
         }
@@ -122,27 +133,18 @@ impl State {
 
     /// Counts a reply that gives a mount's kernel one more reference to a node.
     pub fn add_lookup(&mut self, session: SessionId, ino: Ino) {
-        let count = self.lookups.entry(session).or_default().entry(ino).or_default();
-        *count = count.saturating_add(1);
+        self.lookups.add(session, ino);
         self.tree.add_use(ino);
     }
 
     pub fn drop_lookups(&mut self, session: SessionId, ino: Ino, count: u64) {
-        if let Entry::Occupied(mut known) = self.lookups.entry(session).or_default().entry(ino) {
-            let dropped = count.min(u64::from(*known.get()));
-            *known.get_mut() -= dropped as u32;
-            if *known.get() == 0 {
-                known.remove();
-            }
-            self.drop_uses(ino, dropped);
-        }
+        let dropped = self.lookups.remove(session, ino, count);
+        self.drop_uses(ino, dropped);
     }
 
     /// A kernel does not say what it forgets when a mount ends.
     pub fn drop_all_lookups(&mut self, session: SessionId) {
-        for (ino, count) in self.lookups.remove(&session).unwrap_or_default() {
-            self.drop_uses(ino, count.into());
-        }
+        self.lookups.remove_all(session).for_each(|(ino, count)| self.drop_uses(ino, count));
     }
 
     /// Lets go of a node that the kernel knew or had open. One whose writes await their event

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
-use crossbeam::channel::{self, Receiver, Sender};
+use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 
 use super::live::LiveTree;
 use crate::store::{Effects, Ino, Link};
@@ -40,6 +41,10 @@ impl CaughtUp {
     pub fn wait(self) {
         self.0.iter().for_each(drop);
     }
+
+    pub fn wait_at_most(self, time: Duration) -> bool {
+        self.0.recv_timeout(time) == Err(RecvTimeoutError::Disconnected)
+    }
 }
 
 impl Watchers {
@@ -69,8 +74,16 @@ impl Watchers {
     }
 
     pub fn barrier(&self) -> CaughtUp {
+        self.barrier_for(|_| true)
+    }
+
+    pub fn barrier_in(&self, session: SessionId) -> CaughtUp {
+        self.barrier_for(|id| id == session)
+    }
+
+    fn barrier_for(&self, to: impl Fn(SessionId) -> bool) -> CaughtUp {
         let (sender, receiver) = channel::bounded(0);
-        self.tell_others(None, &Stale::Barrier(sender));
+        self.send(to, &Stale::Barrier(sender));
         CaughtUp(receiver)
     }
 

@@ -82,7 +82,11 @@ fn advance(bar: &ProgressBar, progress: &ImportProgress) {
 
 fn print(out: &mut Output, workspace: &Created) -> Result<()> {
     let Created { name, root, files, bytes, secrets, .. } = workspace;
-    let Some(root) = root else { return out.line(format_args!("Created {name}, empty.")) };
+    let Some(root) = root else {
+        return out.line(format_args!(
+            "Created {name}, empty: it takes `--from DIR` to import a directory."
+        ));
+    };
     let (files, size) = (count(*files, "file"), HumanBytes(*bytes));
     out.line(format_args!("Created {name} from {root}: {files}, {size}."))?;
     if secrets.is_empty() {

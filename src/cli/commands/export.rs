@@ -11,6 +11,7 @@ use crate::api::Export;
 use crate::cli::format::{Extended, count};
 use crate::cli::unpack::Unpacker;
 use crate::cli::{Context, Exit};
+use crate::client;
 use crate::error::{Context as _, Error, Reason, Result};
 use crate::path::RawPath;
 
@@ -18,6 +19,8 @@ const WARNINGS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 #[command(after_help = super::with_refs("\
+Hidden files are exported too.
+
 Examples:
   wardfs export /tmp/now
   wardfs export /tmp/before --at before-send"))]
@@ -32,6 +35,7 @@ pub struct Args {
 
 pub fn run(Args { dir, at }: Args, context: &mut Context) -> Result<Exit> {
     check_vacant(&dir)?;
+    check_outside_mounts(&dir)?;
     // Made at the first node, so that a refused request leaves no directory behind.
     let mut unpacker: Option<Unpacker> = None;
     let call = Export { target: context.target(), at };
@@ -52,6 +56,17 @@ pub fn run(Args { dir, at }: Args, context: &mut Context) -> Result<Exit> {
         let (files, size) = (count(summary.files, "file"), HumanBytes(summary.bytes));
         out.line(format_args!("Exported {files} ({size}) as of @{} to {path}.", summary.seq))
     })
+}
+
+/// An export has the hidden files too, under paths that no rule hides.
+fn check_outside_mounts(dir: &Path) -> Result<()> {
+    let Some(mount) = client::enclosing_mount(&std::path::absolute(dir)?)? else { return Ok(()) };
+    let cause = format!(
+        "{} is inside the mount {mount}, where an agent could read the hidden files",
+        RawPath::from(dir)
+    );
+    Err(Error::new(Reason::BadUsage, cause)
+        .hint("export elsewhere, or copy from `.snapshots` in the mount"))
 }
 
 fn check_vacant(dir: &Path) -> Result<()> {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use crate::api::Rollback;
 use crate::cli::format::{change_line, count};
 use crate::cli::{Context, Exit};
+use crate::client::Part;
 use crate::error::Result;
 use crate::path::RawPath;
 
@@ -34,7 +35,13 @@ pub struct Args {
 
 pub fn run(Args { to, paths, dry_run, touch }: Args, context: &mut Context) -> Result<Exit> {
     let paths = paths.iter().map(RawPath::from).collect();
-    let result = context.call(Rollback { target: context.target(), to, paths, dry_run, touch })?;
+    let call = Rollback { target: context.target(), to, paths, dry_run, touch };
+    let result = context.client()?.stream(call, |part| {
+        if let Part::Item(moved) = part {
+            drop(moved.as_path().symlink_metadata());
+        }
+        Ok(())
+    })?;
     context.report(&result, |out| {
         let what = format!("{} to @{}", count(result.changes.len() as u64, "path"), result.to);
         match &result.undo {

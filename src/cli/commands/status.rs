@@ -41,5 +41,5 @@ fn fields(status: &WorkspaceStatus) -> Vec<(&'static str, String)> {
 pub fn describe_mount(mount: &MountInfo) -> String {
     let frozen = mount.at.map(|seq| format!(", read-only at @{seq}")).unwrap_or_default();
     let shared = if mount.allow_other { ", open to other users" } else { "" };
-    format!("{} (agent {}{frozen}{shared})", mount.path, mount.agent)
+    format!("{} (as `{}`{frozen}{shared})", mount.path, mount.agent)
 }

@@ -71,7 +71,8 @@ impl Import<'_> {
             };
             let mut inode = from_stat(&stat);
             if inode.is_symlink() {
-                let target = RawPath::from(&readlinkat(&dir.file, name)?);
+                let target =
+                    self.symlink_target(path, RawPath::from(&readlinkat(&dir.file, name)?));
                 inode.edit_extra(|extra| extra.target = target);
             }
             if !inode.is_file() && !inode.is_dir() {
@@ -91,6 +92,9 @@ impl Import<'_> {
             && secrets::is_secret(path, read_at(&file, 0, CHUNK, buffer)?)
         {
             self.result.lock().secrets.push(path.clone());
+        }
+        if name == c".git" {
+            self.check_git_file(path, read_at(&file, 0, CHUNK, buffer)?);
         }
         let is_known =
             stat.st_nlink > 1 && self.linked.lock().contains_key(&(stat.st_dev, stat.st_ino));

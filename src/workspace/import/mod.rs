@@ -1,6 +1,7 @@
 //! Reads a root into the store, in parallel, by directory descriptor and following no symlink.
 
 mod file;
+mod links;
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
@@ -24,6 +25,7 @@ use crate::path::RawPath;
 use crate::store::catalog::Listed;
 use crate::store::{Ino, Inode, Link, MAX_DEPTH, Store, TreeId};
 use crate::view::{Patterns, Standing, View};
+use crate::workspace::session::SNAPSHOTS;
 
 const FILES_PER_JOB: usize = 64;
 const MOST_THREADS: usize = 8;
@@ -38,6 +40,8 @@ pub struct Imported {
     pub secrets: Vec<RawPath>,
     /// The topmost paths that the configured view hides.
     pub hidden: Vec<RawPath>,
+    /// Symlinks whose absolute target lay in the root.
+    pub made_relative: Vec<RawPath>,
     pub warnings: Vec<String>,
 }
 
@@ -125,8 +129,17 @@ pub fn run(
     store.import(tree, import.linked.into_inner().into_values().collect(), Vec::new(), 0)?;
     let mut imported = import.result.into_inner();
     imported.next_ino = import.next_ino.into_inner();
+    if let Some(first) = imported.made_relative.iter().min() {
+        let links = and_more(first, imported.made_relative.len());
+        imported.warnings.push(format!("the absolute symlink {links} led into the root, and was made relative to stay in the workspace"));
+    }
     imported.warnings.sort_unstable();
     Ok(imported)
+}
+
+/// Names the first of `count` paths.
+pub fn and_more(first: &RawPath, count: usize) -> String {
+    if count > 1 { format!("{first} (and {} more)", count - 1) } else { first.to_string() }
 }
 
 fn skipped_paths(store: &Store, root: &RawPath) -> Result<BTreeSet<RawPath>> {
@@ -239,6 +252,12 @@ impl Import<'_> {
             };
             if self.exclude.matches(&path, is_dir) {
                 continue;
+            }
+            if *path == *SNAPSHOTS && self.view.snapshots() {
+                let warning = format!(
+                    "the root has a {path} of its own, which covers the snapshots in a mount; `exclude` it to browse them"
+                );
+                self.result.lock().warnings.push(warning);
             }
             let standing = self.view.enter(dir.standing, &path, is_dir);
             if standing.class() == Class::Hidden && dir.standing.class() != Class::Hidden {

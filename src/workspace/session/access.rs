@@ -6,10 +6,26 @@ use super::fault::{Fault, FsResult};
 use crate::config::Class;
 use crate::error::Result;
 use crate::path::RawPath;
-use crate::store::{Ino, Inode, Tree};
+use crate::store::{Frozen, Ino, Inode, Tree};
 use crate::view::{Standing, View};
+use crate::workspace::live::LiveTree;
 
 pub const MAX_NAME: usize = 255;
+
+/// A tree that may remember which files have only writable names.
+pub trait Weighed: Tree {
+    fn only_writable_names(&mut self, _ino: Ino) -> Option<&mut bool> {
+        None
+    }
+}
+
+impl Weighed for Frozen<'_> {}
+
+impl Weighed for LiveTree {
+    fn only_writable_names(&mut self, ino: Ino) -> Option<&mut bool> {
+        self.loaded(ino).map(|node| &mut node.has_only_writable_names)
+    }
+}
 
 #[derive(Clone)]
 pub struct Placed {
@@ -21,7 +37,7 @@ pub struct Placed {
 }
 
 impl Placed {
-    pub fn of(view: &View, tree: &mut impl Tree, ino: Ino) -> Result<Self> {
+    pub fn of(view: &View, tree: &mut impl Weighed, ino: Ino) -> Result<Self> {
         let (inode, path) = (tree.inode(ino)?, tree.path(ino)?);
         let own = view.standing(&path, inode.is_dir());
         Ok(Self { standing: strictest(view, tree, ino, &inode, own)?.0, ino, inode, path })
@@ -31,7 +47,7 @@ impl Placed {
     pub fn child(
         &self,
         view: &View,
-        tree: &mut impl Tree,
+        tree: &mut impl Weighed,
         name: &[u8],
         ino: Ino,
         inode: Inode,
@@ -41,7 +57,7 @@ impl Placed {
         Ok(Self { standing: strictest(view, tree, ino, &inode, own)?.0, ino, inode, path })
     }
 
-    pub fn find(&self, view: &View, tree: &mut impl Tree, name: &[u8]) -> Result<Option<Self>> {
+    pub fn find(&self, view: &View, tree: &mut impl Weighed, name: &[u8]) -> Result<Option<Self>> {
         let Some(ino) = tree.child(self.ino, name)? else { return Ok(None) };
         let inode = tree.inode(ino)?;
         self.child(view, tree, name, ino, inode).map(Some)
@@ -56,19 +72,22 @@ impl Placed {
 /// standing is `own`.
 pub fn strictest(
     view: &View,
-    tree: &mut impl Tree,
+    tree: &mut impl Weighed,
     ino: Ino,
     inode: &Inode,
     own: Standing,
 ) -> Result<(Standing, Option<RawPath>)> {
     let mut strictest = (own, None);
-    if inode.has_other_names() {
+    if inode.has_other_names() && tree.only_writable_names(ino).is_none_or(|known| !*known) {
         for link in tree.links(ino)? {
             let path = tree.path(link.dir)?.join(&link.name);
             let standing = view.standing(&path, false);
             if standing.class() > strictest.0.class() {
                 strictest = (standing, Some(path));
             }
+        }
+        if let Some(known) = tree.only_writable_names(ino) {
+            *known = strictest.0.class() == Class::ReadWrite;
         }
     }
     Ok(strictest)

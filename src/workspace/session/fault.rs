@@ -18,7 +18,7 @@ pub enum Fault {
         reason: Option<&'static str>,
     },
     Store(Error),
-    /// Another mount has the file open for writing; the same call with `wait` may succeed.
+    /// Another mount writes the file, or just did; `open_when_free` can wait for that.
     MustWait,
 }
 

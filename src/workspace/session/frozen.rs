@@ -174,11 +174,20 @@ impl Session {
     ) -> Result<Vec<(Name, Attr)>> {
         let mut tree = self.frozen_tree(state, node);
         let mut visible = Vec::new();
+        // All names of a file share its class, and weighing them is the costly part.
+        let mut linked = HashMap::default();
         for (name, ino, inode) in tree.list(node.ino)? {
-            let child = dir.child(&self.workspace.view, &mut tree, &name, ino, inode)?;
-            let child = self.hide_if_hidden_now(state, child)?;
-            if !child.is_hidden() {
-                visible.push((name, Attr { id: node.id_of(ino), inode: child.inode }));
+            let is_hidden = match linked.get(&ino) {
+                Some(is_hidden) => *is_hidden,
+                None => {
+                    let child =
+                        dir.child(&self.workspace.view, &mut tree, &name, ino, inode.clone())?;
+                    self.hide_if_hidden_now(state, child)?.is_hidden()
+                }
+            };
+            linked.extend(inode.has_other_names().then_some((ino, is_hidden)));
+            if !is_hidden {
+                visible.push((name, Attr { id: node.id_of(ino), inode }));
             }
         }
         Ok(visible)

@@ -21,6 +21,7 @@ pub use self::access::strictest;
 pub use self::attributes::{AttributeChanges, XattrMode};
 pub use self::create::NewNode;
 pub use self::fault::{Fault, FsResult};
+pub use self::frozen::SNAPSHOTS;
 pub use self::io::{Allocation, WriteRequest};
 pub use self::lookup::DirEntry;
 pub use self::open::Opened;

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use parking_lot::MutexGuard;
 
 use super::access::{require_visible, require_writable};
 use super::attributes::AttributeChanges;
@@ -18,6 +19,8 @@ use crate::workspace::state::State;
 
 /// Mounts have separate page caches, so a file is open for writing through one at a time.
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(2);
+/// Bounded, because the kernel may be holding a notification back for this very caller.
+const WAIT_FOR_KERNEL: Duration = Duration::from_secs(1);
 /// The kernel's own flag on an open for `execve`.
 const FOR_EXEC: i32 = 0x20;
 
@@ -50,7 +53,16 @@ impl Session {
         self.may_write_direct.store(true, Ordering::Relaxed);
     }
 
-    /// Fails with `MustWait` while another mount writes the file.
+    /// Whether another mount has just taken a file's last name, so that the kernel may have found
+    /// it by a name that now leads elsewhere.
+    pub fn may_be_misnamed(&self, id: NodeId) -> bool {
+        let (ino, state) = (Ino(id.0), &mut *self.workspace.state.lock());
+        state.lookups.changes_elsewhere(self.id, ino) > 0
+            && state.tree.loaded(ino).is_some_and(|node| node.inode.nlink == 0)
+    }
+
+    /// Fails with `MustWait` while another mount writes the file, or has changed it and this
+    /// mount's kernel may not have heard.
     pub fn open(
         &self,
         caller: &Caller,
@@ -58,10 +70,16 @@ impl Session {
         flags: i32,
         drop_privileges: bool,
     ) -> FsResult<Opened> {
-        self.operate(caller, kind::OPEN, |op| op.open(id, flags, drop_privileges, Fault::MustWait))
+        self.operate(caller, kind::OPEN, |op| {
+            match op.state.lookups.changes_elsewhere(self.id, Ino(id.0)) {
+                0 => op.open(id, flags, drop_privileges, Fault::MustWait),
+                _ => Err(Fault::MustWait),
+            }
+        })
     }
 
-    /// Opens a file once another mount has let go of it. It blocks for up to two seconds.
+    /// Opens a file once another mount has let go of it, and returns once the kernel has dropped
+    /// what that mount made untrue. It blocks, so it is not for the thread that answers requests.
     pub fn open_when_free(
         &self,
         caller: &Caller,
@@ -69,23 +87,29 @@ impl Session {
         flags: i32,
         drop_privileges: bool,
     ) -> FsResult<Opened> {
-        let deadline = Instant::now() + WAIT_FOR_WRITER;
-        loop {
-            let mut state = self.workspace.state.lock();
-            while state.handles.writer(Ino(id.0)).is_some_and(|writer| writer != self.id)
-                && !self.workspace.writer_left.wait_until(&mut state, deadline).timed_out()
-            {
-            }
-            drop(state);
+        let (ino, deadline) = (Ino(id.0), Instant::now() + WAIT_FOR_WRITER);
+        let opened = loop {
             let busy =
                 if Instant::now() < deadline { Fault::MustWait } else { Errno::EBUSY.into() };
             match self
                 .operate(caller, kind::OPEN, |op| op.open(id, flags, drop_privileges, busy.clone()))
             {
                 Err(Fault::MustWait) => {}
-                opened => return opened,
+                opened => break opened?,
             }
+            let mut state = self.workspace.state.lock();
+            if state.handles.writer(ino).is_some_and(|writer| writer != self.id) {
+                self.workspace.writer_left.wait_until(&mut state, deadline);
+            }
+        };
+        let mut state = self.workspace.state.lock();
+        let (changes, told) =
+            (state.lookups.changes_elsewhere(self.id, ino), state.watchers.barrier_in(self.id));
+        let has_heard = MutexGuard::unlocked(&mut state, || told.wait_at_most(WAIT_FOR_KERNEL));
+        if has_heard {
+            state.lookups.catch_up(self.id, ino, changes);
         }
+        Ok(Opened { keep_cache: has_heard, ..opened })
     }
 
     pub fn release(&self, handle: HandleId) {
@@ -99,10 +123,10 @@ impl Session {
             state
                 .seal(handle.ino)
                 .unwrap_or_else(|error| tracing::warn!("a write awaits its event: {error}"));
-            self.workspace.snapshot_if_due(state, &handle.opener);
         }
         state.drop_uses(handle.ino, 1);
         if handle.access != Access::Read {
+            self.workspace.snapshot_if_due(state, &handle.opener);
             self.workspace.writer_left.notify_all();
         }
     }
@@ -165,6 +189,7 @@ impl Operation<'_> {
     /// at pages nor asks for `security.capability` first. Whoever opens the file meanwhile goes
     /// without it too, since a cached last page could lag behind the file's size.
     pub fn add_handle(&mut self, ino: Ino, access: Access) -> Opened {
+        self.is_writing = access != Access::Read;
         let handles = &self.state.handles;
         let is_lone_writer = access == Access::Write && handles.count(ino) == 0;
         let is_direct = handles.has_direct_writer(ino)

@@ -23,6 +23,8 @@ pub struct Operation<'a> {
     pub payload: Payload,
     pub effects: Effects,
     pub edit: Option<Edit>,
+    /// It writes through a handle, or makes one for writing.
+    pub is_writing: bool,
     pub now: Time,
 }
 
@@ -75,13 +77,17 @@ impl Session {
                 payload,
                 effects,
                 edit: None,
+                is_writing: kind == crate::audit::kind::WRITE,
                 now,
             };
             let result = body(&mut operation);
-            let Operation { kind, payload, .. } = operation;
+            let Operation { kind, payload, is_writing, .. } = operation;
             match &result {
                 Ok(_) => {
-                    self.workspace.snapshot_if_due(&mut state, &caller.origin);
+                    // Not between emptying a file and filling it: its release comes soon enough.
+                    if !is_writing {
+                        self.workspace.snapshot_if_due(&mut state, &caller.origin);
+                    }
                     self.workspaces.trim_if_due(&self.workspace, &state);
                 }
                 Err(Fault::MustWait) => {}
