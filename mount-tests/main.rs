@@ -2,7 +2,6 @@
 //!
 //! They fail without FUSE. The few that need root get it from `sudo -n` when run by another user.
 
-#[allow(dead_code, unused_imports)]
 mod harness;
 
 mod bad_input;
