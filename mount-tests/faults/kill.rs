@@ -17,22 +17,30 @@ use super::worker::{Worker, events_after};
 use crate::harness::{Sandbox, Tree, names, wait_until};
 
 const ROUNDS_PER_STORE: usize = 10;
+/// Stores that are worked on at once.
+const LANES: usize = 4;
 const SIDES: [&str; 2] = ["heads", "tails"];
 
 #[test]
 fn nothing_acknowledged_is_lost_at_any_moment() {
-    let mut steps = 0;
     let rounds = rounds("WARDFS_KILL_ROUNDS", 20);
-    for rounds in rounds.chunks(ROUNDS_PER_STORE) {
-        let ward = Sandbox::mounted("mkdir a b coin; seq 30000 > large");
-        ward.sh("for side in heads tails; do
-            rm -f coin/*; for n in 1 2 3; do seq $n 20000 > coin/$side$n; done
-            wardfs snapshot $side
-        done");
-        steps += rounds.iter().map(|&round| kill_round(&ward, round)).sum::<usize>();
-    }
+    let steps: usize = thread::scope(|scope| {
+        let lanes = rounds.chunks(rounds.len().div_ceil(LANES).max(ROUNDS_PER_STORE)).map(|lane| {
+            scope.spawn(|| lane.chunks(ROUNDS_PER_STORE).map(kill_in_new_store).sum::<usize>())
+        });
+        Vec::from_iter(lanes).into_iter().map(|lane| lane.join().unwrap()).sum()
+    });
     println!("{} kills, {steps} acknowledged steps", rounds.len());
     assert!(steps > rounds.len());
+}
+
+fn kill_in_new_store(rounds: &[u64]) -> usize {
+    let ward = Sandbox::mounted("mkdir a b coin; seq 30000 > large");
+    ward.sh("for side in heads tails; do
+        rm -f coin/*; for n in 1 2 3; do seq $n 20000 > coin/$side$n; done
+        wardfs snapshot $side
+    done");
+    rounds.iter().map(|&round| kill_round(&ward, round)).sum()
 }
 
 /// Returns how many steps were acknowledged.
@@ -55,8 +63,10 @@ fn kill_round(ward: &Sandbox, round: u64) -> usize {
         thread::sleep(Duration::from_millis(lifetime));
         is_killed.store(true, Relaxed);
         ward.kill(status.daemon_pid);
+        (0..rng.u8(..3)).for_each(|_| kill_during_recovery(ward, &mut rng));
+        // If the notifier was blocked, the workers wait until a command clears the dead mount.
+        ward.run(&["list"]);
     });
-    (0..rng.u8(..3)).for_each(|_| kill_during_recovery(ward, &mut rng));
 
     ward.mount();
     println!("round {round}");
