@@ -19,7 +19,10 @@ impl Reference {
     pub fn judge(&self, step: &Step) -> Option<Errors> {
         let is_free = |slot| (!self.handles.contains_key(slot)).then_some(());
         let outcome = match step {
-            Step::Make(path, kind) => Ok(self.to_create(path, *kind == Kind::Dir)),
+            Step::Make(path, kind) => {
+                let detour = self.to_place(matches!(kind, Kind::Symlink(_)), path);
+                Ok([self.to_create(path, *kind == Kind::Dir), detour].concat())
+            }
             Step::Create(slot, path) => is_free(slot).map(|()| Ok(self.to_create(path, false)))?,
             Step::Unnamed(slot, dir) => is_free(slot).map(|()| {
                 let class = self.view.class(&join(dir, "#"));
@@ -44,7 +47,9 @@ impl Reference {
             Step::Link(target, path) => match self.target(target)? {
                 Ok(id) => {
                     let is_read_only = errors([(self.view.class(path) == Class::ReadOnly, EROFS)]);
-                    Ok([self.to_link(id), self.to_create(path, false), is_read_only].concat())
+                    let detour = self.to_place(self.tree.nodes[id].body.is(libc::S_IFLNK), path);
+                    Ok([self.to_link(id), self.to_create(path, false), is_read_only, detour]
+                        .concat())
                 }
                 Err(errors) => Err(errors),
             },
@@ -112,6 +117,11 @@ impl Reference {
         }
     }
 
+    /// No symlink may stand on the way to a protected path.
+    fn to_place(&self, is_symlink: bool, path: &str) -> Errors {
+        errors([(is_symlink && self.view.leads_to_protected(path), EACCES)])
+    }
+
     fn to_link(&self, id: Id) -> Errors {
         let (node, is_protected) = (&self.tree.nodes[id], self.is_protected(id));
         let is_gone = self.tree.names_of(id).next().is_none() && !node.is_linkable;
@@ -171,7 +181,10 @@ impl Reference {
         ]);
         for path in self.tree.within(from) {
             let before = self.view.class(path);
-            let after = self.view.class(&format!("{to}{}", &path[from.len()..]));
+            let moved = format!("{to}{}", &path[from.len()..]);
+            let after = self.view.class(&moved);
+            let is_symlink = self.tree.nodes[self.tree.names[path]].body.is(libc::S_IFLNK);
+            found.extend(self.to_place(is_symlink && from != to, &moved));
             found.extend(errors([
                 (after < before || (after > before && after == Class::Hidden), EACCES),
                 (after > before && after == Class::ReadOnly, EROFS),

@@ -32,6 +32,12 @@ impl Rules {
         }
     }
 
+    pub fn leads_to_protected(&self, dir: &str) -> bool {
+        let mut paths =
+            self.hidden.iter().chain(&self.read_only).filter_map(|rule| rule.strip_prefix('/'));
+        paths.any(|path| path != dir && is_within(path, dir))
+    }
+
     /// Whether a missing directory may be made, because a writable path lies beneath it.
     pub fn leads_to_writable(&self, dir: &str) -> bool {
         let mut paths = self.read_write.iter().flatten().filter_map(|rule| rule.strip_prefix('/'));

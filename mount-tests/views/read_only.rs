@@ -102,3 +102,16 @@ fn the_files_around_it_change_as_usual() {
     assert_eq!(read, "fixed\nmore\n");
     assert_eq!(ward.events(&["--denied"]), []);
 }
+
+#[test]
+fn a_symlinked_ancestor_cannot_supply_a_missing_one() {
+    let seed =
+        "mkdir -p own outer; echo planted > own/hooks; ln -s ../own outer/conf; ln -s own link";
+    let ward = Sandbox::configured("view: {read_only: [./app/conf/hooks]}", seed);
+    let rule = "read_only: ./app/conf/hooks";
+    assert_refused(&ward, EACCES, rule, || symlink("outer", ward.path("app")));
+    assert_refused(&ward, EACCES, rule, || ward.rename("link", "app"));
+    assert_refused(&ward, EACCES, rule, || fs::hard_link(ward.path("link"), ward.path("app")));
+    assert_refused(&ward, EACCES, rule, || ward.rename("outer", "app"));
+    symlink("own", ward.path("elsewhere")).unwrap();
+}

@@ -4,6 +4,7 @@ mod clients;
 mod connection;
 mod handlers;
 mod log;
+mod memory;
 mod mounting;
 
 use std::fs;
@@ -69,6 +70,7 @@ fn start(home: &Home) -> Result<(Arc<Daemon>, UnixListener, SignalFd)> {
     stop_signals.thread_block()?;
     let signals = SignalFd::with_flags(&stop_signals, SfdFlags::SFD_CLOEXEC)?;
     log::start(home);
+    memory::tune();
 
     let mounts = Mounts::clear_dead(home)?;
     let workspaces = Workspaces::open(home).context(|| "cannot open the store")?;
@@ -118,6 +120,7 @@ impl Daemon {
             }
             if tidied.elapsed() >= TIDY_EVERY {
                 self.workspaces.unload_unused();
+                memory::give_back();
                 tidied = Instant::now();
             }
         }

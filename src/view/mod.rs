@@ -169,6 +169,20 @@ impl View {
             && (standing.read_write.is_some() || writable.any(|rule| rule.leads_through(path)))
     }
 
+    /// The standing of a `read_only` or `hidden` rule that names something beneath this path.
+    pub fn protected_beneath(&self, path: &[u8]) -> Option<Standing> {
+        [(&self.hidden, Class::Hidden), (&self.read_only, Class::ReadOnly)].into_iter().find_map(
+            |(list, class)| {
+                let at = list
+                    .patterns
+                    .all()
+                    .iter()
+                    .position(|rule| !rule.negated && rule.leads_through(path))?;
+                Some(Standing { class, ..Standing::hidden(list.first_rule + at as RuleId) })
+            },
+        )
+    }
+
     /// True only if renaming the directory cannot change the class of anything beneath it.
     pub fn moves_freely(&self, from: &[u8], to: &[u8]) -> bool {
         let lists = [&self.read_write, &self.read_only, &self.hidden];

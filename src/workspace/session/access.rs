@@ -119,6 +119,19 @@ pub fn require_creatable(view: &View, standing: Standing) -> FsResult<()> {
     }
 }
 
+/// A symlink in place of a directory would supply the protected paths beneath it.
+pub fn require_no_detour(view: &View, path: &RawPath, inode: &Inode) -> FsResult<()> {
+    match inode.is_symlink().then(|| view.protected_beneath(path)).flatten() {
+        Some(standing) => Err(deny(
+            view,
+            standing,
+            Errno::EACCES,
+            Some("a symlink here would redirect a protected path"),
+        )),
+        None => Ok(()),
+    }
+}
+
 /// For giving a file that stands `from` a name that stands `to`.
 pub fn require_not_loosened(view: &View, from: Standing, to: Standing) -> FsResult<()> {
     match to.class() < from.class() {

@@ -2,7 +2,9 @@
 
 use nix::errno::Errno;
 
-use super::access::{Placed, require_creatable, require_not_loosened, require_writable};
+use super::access::{
+    Placed, require_creatable, require_no_detour, require_not_loosened, require_writable,
+};
 use super::fault::FsResult;
 use super::open::{Opened, access};
 use super::operation::{Operation, Slot};
@@ -104,6 +106,7 @@ impl Session {
                 }
                 _ => {}
             }
+            require_no_detour(op.view, &slot.path, &file.inode)?;
             op.set_entry(&slot, Some((file.ino, &file.inode)))?;
             op.change(file.ino, |inode| inode.nlink += 1)?;
             op.commit(Demand::Grows)?;
@@ -122,6 +125,7 @@ impl Operation<'_> {
         let slot = self.slot(dir, name)?;
         let inode = self.new_inode(&slot.dir, new);
         self.require_room(&slot, inode.is_dir(), if_taken)?;
+        require_no_detour(self.view, &slot.path, &inode)?;
         let ino = self.add_inode(inode.clone());
         self.set_entry(&slot, Some((ino, &inode)))?;
         self.commit(Demand::Grows)?;

@@ -3,7 +3,8 @@
 use nix::errno::Errno;
 
 use super::access::{
-    Placed, deny, require_creatable, require_not_loosened, require_visible, require_writable,
+    Placed, deny, require_creatable, require_no_detour, require_not_loosened, require_visible,
+    require_writable,
 };
 use super::fault::FsResult;
 use super::operation::{Operation, Slot};
@@ -111,6 +112,7 @@ impl Operation<'_> {
         require_not_loosened(self.view, before, after)?;
         require_writable(self.view, moved.standing)?;
         require_creatable(self.view, after)?;
+        require_no_detour(self.view, &to.path, &moved.inode)?;
         if !is_dir || from.path == to.path {
             return Ok(());
         }
@@ -135,7 +137,8 @@ impl Operation<'_> {
             let matters = !classes_hold || tree.node(dir)?.inode.nlink > 2;
             while matters && let Some((next, name, ino)) = tree.entry_after(dir, cookie)? {
                 cookie = next;
-                let is_dir = tree.node(ino)?.inode.is_dir();
+                let inode = &tree.node(ino)?.inode;
+                let is_dir = inode.is_dir();
                 if classes_hold && !is_dir {
                     continue;
                 }
@@ -148,6 +151,7 @@ impl Operation<'_> {
                 if after.1.class() > before.1.class() {
                     require_creatable(view, after.1)?;
                 }
+                require_no_detour(view, &after.0, inode)?;
                 if is_dir {
                     pending.push((ino, depth + 1, before, after));
                 }
