@@ -14,6 +14,7 @@ mod odd_names;
 mod ordinary;
 mod record;
 mod restart;
+mod space;
 mod stress;
 mod two_mounts;
 mod users;

@@ -9,6 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use super::content::{CHUNK, Digest};
 use super::database::Database;
 use super::files::Unsynced;
+use super::growing::Growing;
 use super::packs::{PackWriter, Packs};
 use crate::error::{Error, Reason, Result};
 
@@ -44,6 +45,7 @@ pub struct Chunks {
     pub(super) packs: Packs,
     pub(super) unsynced: Unsynced,
     writer: Mutex<PackWriter>,
+    growing: Mutex<Growing>,
     recent: Mutex<Recent>,
 }
 
@@ -57,8 +59,8 @@ struct Recent {
 
 impl Chunks {
     pub fn new(database: Arc<Database>, packs: Packs) -> Self {
-        let (unsynced, writer, recent) = Default::default();
-        Self { database, packs, unsynced, writer, recent }
+        let (unsynced, writer, growing, recent) = Default::default();
+        Self { database, packs, unsynced, writer, growing, recent }
     }
 
     fn locate(&self, digest: &Digest) -> Result<Option<Location>> {
@@ -102,7 +104,7 @@ impl Chunks {
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
-        self.put_with(bytes, || {
+        self.put_with(bytes, |_| {
             let compressed = lz4_flex::block::compress(bytes);
             let worth_it = compressed.len() < bytes.len() - bytes.len() / 8;
             let (stored, encoding) = if worth_it { (&compressed[..], LZ4) } else { (bytes, RAW) };
@@ -113,17 +115,30 @@ impl Chunks {
 
     /// Names bytes that a pack holds already, so that large writes reach the disk only once.
     pub fn adopt(&self, bytes: &[u8], pack: u32, offset: u64) -> Result<Digest> {
-        self.put_with(bytes, || Ok(Location::of(bytes, RAW, pack, offset)))
+        self.put_with(bytes, |_| Ok(Location::of(bytes, RAW, pack, offset)))
     }
 
-    fn put_with(&self, bytes: &[u8], store: impl FnOnce() -> Result<Location>) -> Result<Digest> {
+    /// Stores a chunk that came of appending to `shorter`, and is likely to be appended to again.
+    pub fn put_longer(&self, shorter: &Digest, bytes: &[u8]) -> Result<Digest> {
+        self.put_with(bytes, |digest| {
+            let slot =
+                self.growing.lock().store(&self.packs, &self.unsynced, shorter, digest, bytes)?;
+            Ok(Location::of(bytes, RAW, slot.pack.number, slot.offset))
+        })
+    }
+
+    fn put_with(
+        &self,
+        bytes: &[u8],
+        store: impl FnOnce(Digest) -> Result<Location>,
+    ) -> Result<Digest> {
         let digest = Digest::of(bytes);
         if let Some(wanted) = &mut self.recent.lock().wanted {
             wanted.insert(digest);
         }
         // A damaged copy is no reason to drop good bytes; storing them heals all that share it.
         if self.locate(&digest)?.is_none_or(|known| self.read_stored(&known).is_err()) {
-            let location = store()?;
+            let location = store(digest)?;
             self.recent.lock().unsaved.insert(digest, location);
         }
         Ok(digest)
@@ -163,6 +178,7 @@ impl Chunks {
 
     pub(super) fn finish_pack(&self) {
         self.writer.lock().finish();
+        *self.growing.lock() = Growing::default();
     }
 
     pub(super) fn track_wanted(&self, on: bool) {

@@ -23,6 +23,15 @@ impl DataFile {
         Arc::new(Self { number, file, unsynced: AtomicBool::new(false) })
     }
 
+    pub fn write(
+        self: &Arc<Self>,
+        offset: u64,
+        bytes: &[u8],
+        unsynced: &Unsynced,
+    ) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset).map(|()| unsynced.add(self))
+    }
+
     /// Bytes that are missing, or that the disk cannot read, are damage.
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.file.read_exact_at(buffer, offset).map_err(|error| match error.raw_os_error() {
@@ -92,10 +101,10 @@ impl Appender {
     /// Returns where the bytes begin. After a failure none of them are there.
     pub fn append(&mut self, bytes: &[u8], unsynced: &Unsynced) -> io::Result<u64> {
         let offset = self.length;
-        let file = &self.file.file;
-        file.write_all_at(bytes, offset).inspect_err(|_| drop(file.set_len(offset)))?;
+        self.file
+            .write(offset, bytes, unsynced)
+            .inspect_err(|_| drop(self.file.file.set_len(offset)))?;
         self.length += bytes.len() as u64;
-        unsynced.add(&self.file);
         Ok(offset)
     }
 }

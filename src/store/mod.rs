@@ -12,6 +12,7 @@ mod draft;
 mod files;
 mod fsck;
 mod gc;
+mod growing;
 mod inode;
 mod journal;
 mod packs;

@@ -47,6 +47,11 @@ impl PackWriter {
         Ok((appender.file.clone(), offset))
     }
 
+    /// Leaves a hole after the last bytes.
+    pub fn skip(&mut self, length: usize) {
+        self.0.iter_mut().for_each(|appender| appender.length += length as u64);
+    }
+
     /// Makes the next bytes go to a new pack.
     pub fn finish(&mut self) {
         self.0 = None;

@@ -15,9 +15,11 @@ struct Old {
 pub fn rebuild(chunks: &Chunks, draft: &Draft) -> Result<Content> {
     let (base, size) = (draft.base(), draft.size());
     if size <= CHUNK as u64 {
-        let small =
-            draft.read(chunks, 0, CHUNK).and_then(|bytes| Content::put_small(chunks, &bytes));
-        return Ok(Content { size, root: or_lost(small.map(|content| content.root))? });
+        let root = draft.read(chunks, 0, CHUNK).and_then(|bytes| match only_grows(draft, 0) {
+            true => chunks.put_longer(&base.root, &bytes),
+            false => Content::put_small(chunks, &bytes).map(|content| content.root),
+        });
+        return Ok(Content { size, root: or_lost(root)? });
     }
     let rebuilder = Rebuilder { chunks, draft };
     let mut old = Old { digest: base.root, level: depth(base.size) };
@@ -26,6 +28,14 @@ pub fn rebuild(chunks: &Chunks, draft: &Draft) -> Result<Content> {
         old = first.unwrap_or(Old { digest: Digest::HOLE, level: 0 });
     }
     Ok(Content { size, root: rebuilder.subtree(depth(size), 0, old)? })
+}
+
+/// Whether the base ends in the chunk at `start`, and the edits there only add to it.
+fn only_grows(draft: &Draft, start: u64) -> bool {
+    let end = draft.base().size;
+    (start + 1..start + CHUNK as u64).contains(&end)
+        && draft.size() > end
+        && draft.edited(start..end).next().is_none()
 }
 
 /// Damage to old bytes must neither stop the store nor pass for data.
@@ -63,7 +73,7 @@ impl Rebuilder<'_> {
             return Ok(Digest::HOLE);
         }
         if level == 0 {
-            return or_lost(self.piece(start));
+            return or_lost(self.piece(start, &old.digest));
         }
         let old_children = self.children(old, level)?;
         let step = span(level - 1);
@@ -88,13 +98,16 @@ impl Rebuilder<'_> {
         Ok(digests.into_iter().map(|digest| Old { digest, level: level - 1 }).collect())
     }
 
-    fn piece(&self, start: u64) -> Result<Digest> {
+    fn piece(&self, start: u64, old: &Digest) -> Result<Digest> {
         let piece = self.draft.read(self.chunks, start, CHUNK)?;
         let bytes = content::without_trailing_zeros(&piece);
         let range = start..start + bytes.len() as u64;
         match self.draft.edited(range.clone()).next() {
             Some((part, Source::Pack(pack, offset))) if part == range => {
                 self.chunks.adopt(bytes, pack.number, offset)
+            }
+            _ if !bytes.is_empty() && only_grows(self.draft, start) => {
+                self.chunks.put_longer(old, bytes)
             }
             _ => content::put_piece(self.chunks, bytes),
         }

@@ -127,10 +127,11 @@ impl State {
         let origin = &tally.origin;
         self.store.submit(Submission { record, origin, demand, data, draft: Some(&draft) })?;
 
-        // An edit replaces the chunks that it touches, and so does the first append to a version.
+        // An edit replaces the chunks that it touches; the first append to a version, a branch.
         let overwritten = inode.content.size.min(range.end).saturating_sub(range.start);
         if overwritten > 0 || !self.edits.unsealed.contains_key(&ino) {
-            self.churn += overwritten.max(inode.allocated.min(CHUNK as u64)).min(inode.allocated);
+            let least = if overwritten > 0 { CHUNK } else { CHUNK / 8 };
+            self.churn += overwritten.max(least as u64).min(inode.allocated);
         }
         (inode.content.size, inode.allocated) = (size, allocated);
         (inode.mtime, inode.ctime) = (time, time);
