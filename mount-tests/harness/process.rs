@@ -121,6 +121,7 @@ impl Sandbox {
         let mut path = OsString::from(Path::new(BINARY).parent().unwrap());
         path.push(":");
         path.push(env::var_os("PATH").unwrap());
+        path.push(":/usr/sbin:/sbin");
         let rustup = env::var_os("RUSTUP_HOME").map(Into::into);
         let rustup = rustup.or_else(|| Some(env::home_dir()?.join(".rustup")));
 
