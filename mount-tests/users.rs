@@ -48,6 +48,24 @@ END
 }
 
 #[test]
+fn a_new_mount_lets_its_user_in_while_another_mount_changes_the_top() {
+    let entered = with_nobody(
+        r#"nobody bash -euo pipefail <<'END'
+        export WARDFS_WORKSPACE=demo
+        mkdir busy new; { wardfs create demo; wardfs mount busy; } > /dev/null
+        perl -e 'utime undef, undef, "busy" while 1' > /dev/null &
+        for _ in {1..50}; do
+            wardfs mount new > /dev/null
+            if test -x new; then echo entered; fi
+            wardfs unmount new > /dev/null
+        done
+        kill $!
+END"#,
+    );
+    assert_eq!(entered.lines().count(), 50);
+}
+
+#[test]
 fn other_users_are_kept_out_unless_allowed_and_then_modes_hold() {
     let said = with_nobody(
         r#"mkdir -p root/shared closed open; chmod 1777 root/shared
