@@ -68,7 +68,7 @@ def measure(options: argparse.Namespace, jobs: list[runner.Job]) -> tuple[Result
 
     names = {name for job in jobs for name in job.rounds}
     wardfs = None
-    if contenders.WARDFS in names:
+    if contenders.OURS.keys() & names:
         wardfs = (options.wardfs or tools.build_wardfs()).resolve(strict=True)
     tools.isolate_environment()
     programs = {"git", "fusermount3", *(name for job in jobs for name in job.case.programs)}

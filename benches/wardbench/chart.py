@@ -57,7 +57,7 @@ def _panel(title: str, times: dict[str, float], left: int, top: int) -> list[str
     for index, name in enumerate(sorted(times, key=times.__getitem__), start=1):
         baseline = top + index * ROW
         width = max(1, round(BAR_WIDTH * times[name] / max(times.values())))
-        colour = "#0969da" if name == contenders.WARDFS else "#afb8c1"
+        colour = "#0969da" if name in contenders.OURS else "#afb8c1"
         shapes += [
             _text(left, baseline, name),
             f'<rect x="{bar}" y="{baseline - 12}" width="{width}" height="15" fill="{colour}"/>',

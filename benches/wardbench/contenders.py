@@ -14,6 +14,7 @@ from .process import Failure, Word, allocated, clear, exits_within, mounts_under
 
 EXT4 = "ext4"
 WARDFS = "wardfs"
+PLAIN = "wardfs-no-nice"
 OVERLAY = "fuse-overlayfs"
 LOGGEDFS = "loggedfs"
 SANDFS = "sandfs"
@@ -241,5 +242,16 @@ class Wardfs(Contender):
         super().close()
 
 
+class PlainWardfs(Wardfs):
+    """As a user without CAP_SYS_NICE has it: its worker cannot follow a caller's core."""
+
+    def command(self, *words: Word) -> str:
+        drop = ("setpriv", "--bounding-set=-sys_nice") if os.geteuid() == 0 else ()
+        return run(
+            "prlimit", "--nice=0", *drop, self.binary, *words, cwd=self.scratch, env=self.env
+        )
+
+
+OURS = {WARDFS: Wardfs, PLAIN: PlainWardfs}
 PEERS = {EXT4: Contender, SANDFS: Sandfs, OVERLAY: Overlay, LOGGEDFS: Loggedfs, GIT: ShadowGit}
-ALL = (*FILESYSTEMS, GIT)
+ALL = (EXT4, *OURS, SANDFS, OVERLAY, LOGGEDFS, GIT)

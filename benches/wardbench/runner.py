@@ -67,8 +67,8 @@ def perform(job: Job, results: Results, work: Path, wardfs: Path | None, timeout
         if outcome.failure:
             continue
         started = time.monotonic()
-        if wardfs and name == contenders.WARDFS:
-            fs: contenders.Contender = contenders.Wardfs(work / SCRATCH, timeout, wardfs)
+        if wardfs and name in contenders.OURS:
+            fs: contenders.Contender = contenders.OURS[name](work / SCRATCH, timeout, wardfs)
         else:
             fs = contenders.PEERS[name](work / SCRATCH, timeout)
         with closing(fs):

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from ..contenders import FILESYSTEMS, LOGGEDFS, OVERLAY
+from ..contenders import FILESYSTEMS, LOGGEDFS, OVERLAY, PLAIN
 from ..process import expect, run
 from ..trees import REAL, Tree, commit_all, file_sizes, search
 from ..trial import Case, Suite, Trial
@@ -127,15 +127,16 @@ SUITE = Suite(
     f"One phase after another, in a mount that starts empty: {COMMITS} SQLite commits with the "
     "default journal, `tar -x`, `find -size`, `grep -r` twice, `cp -a`, `git add` and `commit`, "
     f"`git status`, {SMALL_WRITES:,} writes of 4 KiB, `sed -i` on the source files, and `rm -rf`. "
-    "To save time, fuse-overlayfs runs two rounds, and loggedfs one, on the kernel tree only.",
+    f"{PLAIN} is wardfs without the right to follow a caller's core. To save time, it and "
+    "fuse-overlayfs run two rounds, and loggedfs one, on the kernel tree only.",
     rounds=3,
     cases=tuple(
         Case(
             name,
             partial(measure, name),
             tuple(PHASES),
-            FILESYSTEMS,
-            capped_rounds=((OVERLAY, 2), (LOGGEDFS, 1 if name == "kernel" else 0)),
+            (*FILESYSTEMS, PLAIN),
+            capped_rounds=((OVERLAY, 2), (PLAIN, 2), (LOGGEDFS, 1 if name == "kernel" else 0)),
         )
         for name in REAL
     ),
