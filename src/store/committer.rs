@@ -55,7 +55,12 @@ impl Committer {
             drop(data.database.trim_log());
         }
 
-        let segments = journal::segments(&data.home);
+        Ok(())
+    }
+
+    /// Deletes the segments that a committed batch has made needless.
+    pub fn trim_journal(&self, batch: &Batch) -> Result<()> {
+        let segments = journal::segments(&self.data.home);
         let done =
             segments.numbers()?.into_iter().filter(|&number| number < batch.position.segment);
         Ok(done.into_iter().try_for_each(|number| segments.remove(number))?)

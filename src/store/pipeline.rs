@@ -265,8 +265,16 @@ impl Pipeline {
                 }
             };
             policy.retry(|| committer.commit(&batch))?;
+            // Deleting can be slow, and whoever waits needs it only when the disk is nearly full.
+            let is_short = self.data.space.is_short();
+            if !is_short {
+                self.backlog.complete_checkpoint();
+            }
+            policy.retry(|| committer.trim_journal(&batch))?;
             self.data.space.complete_checkpoint();
-            self.backlog.complete_checkpoint();
+            if is_short {
+                self.backlog.complete_checkpoint();
+            }
         }
         Ok(())
     }
@@ -322,6 +330,7 @@ fn recover(
         tracing::info!("recovering from the journal: {from:?} to {end:?}");
         let batch = sealer.cut(journal.cut(unsynced), &policy)?;
         policy.retry(|| committer.commit(&batch))?;
+        committer.trim_journal(&batch)?;
     }
     Ok(journal)
 }

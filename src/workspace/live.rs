@@ -11,6 +11,7 @@ use super::directory::{Cookie, Directory};
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{self, Effects, Ino, Inode, Links, NOW, Name, Store, Tree, TreeId};
+use crate::view::Standing;
 
 /// What a version takes in the database.
 const VERSION_BYTES: u64 = 128;
@@ -39,6 +40,9 @@ impl Node {
     }
 }
 
+/// The paths and standings of directories in recent use.
+pub type PlacedDirs = HashMap<Ino, (RawPath, Standing)>;
+
 pub struct LiveTree {
     store: Arc<Store>,
     id: TreeId,
@@ -46,13 +50,15 @@ pub struct LiveTree {
     directories: HashMap<Ino, Directory>,
     /// The nodes without a name, and the last that each had.
     orphans: HashMap<Ino, RawPath>,
+    /// Emptied whenever a directory moves.
+    pub placed_dirs: PlacedDirs,
     next_ino: Ino,
 }
 
 impl LiveTree {
     pub fn new(store: Arc<Store>, id: TreeId, next_ino: Ino) -> Self {
-        let (nodes, directories, orphans) = Default::default();
-        Self { store, id, nodes, directories, orphans, next_ino }
+        let (nodes, directories, orphans, placed_dirs) = Default::default();
+        Self { store, id, nodes, directories, orphans, placed_dirs, next_ino }
     }
 
     /// The first number that no inode has had.
@@ -183,6 +189,9 @@ impl LiveTree {
             let old = self.directories.get_mut(&link.dir).and_then(|d| d.set(&link.name, *ino));
             if let Some(node) = old.and_then(|old| self.loaded(old)) {
                 node.links.retain(|known| known != link);
+                if node.inode.is_dir() && node.inode.nlink > 0 {
+                    self.placed_dirs.clear();
+                }
             }
             if let Some(node) = ino.and_then(|ino| self.loaded(ino)) {
                 node.links.insert(0, link.clone());

@@ -8,12 +8,17 @@ use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Frozen, Ino, Inode, Tree};
 use crate::view::{Standing, View};
-use crate::workspace::live::LiveTree;
+use crate::workspace::live::{LiveTree, PlacedDirs};
 
 pub const MAX_NAME: usize = 255;
+const MOST_PLACED_DIRS: usize = 512;
 
-/// A tree that may remember which files have only writable names.
+/// A tree that may remember where its files stand.
 pub trait Weighed: Tree {
+    fn placed_dirs(&mut self) -> Option<&mut PlacedDirs> {
+        None
+    }
+
     fn only_writable_names(&mut self, _ino: Ino) -> Option<&mut bool> {
         None
     }
@@ -22,6 +27,10 @@ pub trait Weighed: Tree {
 impl Weighed for Frozen<'_> {}
 
 impl Weighed for LiveTree {
+    fn placed_dirs(&mut self) -> Option<&mut PlacedDirs> {
+        Some(&mut self.placed_dirs)
+    }
+
     fn only_writable_names(&mut self, ino: Ino) -> Option<&mut bool> {
         self.loaded(ino).map(|node| &mut node.has_only_writable_names)
     }
@@ -38,8 +47,16 @@ pub struct Placed {
 
 impl Placed {
     pub fn of(view: &View, tree: &mut impl Weighed, ino: Ino) -> Result<Self> {
-        let (inode, path) = (tree.inode(ino)?, tree.path(ino)?);
-        let own = view.standing(&path, inode.is_dir());
+        let inode = tree.inode(ino)?;
+        let link = if inode.is_dir() { None } else { tree.first_link(ino)? };
+        let (path, own) = match link {
+            Some(link) => with_place(view, tree, link.dir, true, |dir, standing| {
+                let path = dir.join(&link.name);
+                let own = view.enter(standing, &path, false);
+                (path, own)
+            })?,
+            None => with_place(view, tree, ino, inode.is_dir(), |path, own| (path.clone(), own))?,
+        };
         Ok(Self { standing: strictest(view, tree, ino, &inode, own)?.0, ino, inode, path })
     }
 
@@ -66,6 +83,29 @@ impl Placed {
     pub fn is_hidden(&self) -> bool {
         self.standing.class() == Class::Hidden
     }
+}
+
+/// Calls `take` with an inode's path and the standing of that path. Directories are remembered.
+fn with_place<T>(
+    view: &View,
+    tree: &mut impl Weighed,
+    ino: Ino,
+    is_dir: bool,
+    take: impl FnOnce(&RawPath, Standing) -> T,
+) -> Result<T> {
+    if let Some((path, standing)) = tree.placed_dirs().and_then(|known| known.get(&ino)) {
+        return Ok(take(path, *standing));
+    }
+    let path = tree.path(ino)?;
+    let standing = view.standing(&path, is_dir);
+    let taken = take(&path, standing);
+    if let Some(known) = tree.placed_dirs().filter(|_| is_dir) {
+        if known.len() >= MOST_PLACED_DIRS {
+            known.clear();
+        }
+        known.insert(ino, (path, standing));
+    }
+    Ok(taken)
 }
 
 /// A file is as strict as its strictest name. Returns that name too, unless it is the one whose
