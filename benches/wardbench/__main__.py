@@ -22,6 +22,8 @@ from . import chart, contenders, report, runner, suites, tools
 from .process import Failure, clear, say
 from .results import Results
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 def comma_list(text: str) -> list[str]:
     return text.split(",")
@@ -93,11 +95,18 @@ def measure(options: argparse.Namespace, jobs: list[runner.Job]) -> tuple[Result
     return earlier, not any(o.failure for case in results.cases.values() for o in case.values())
 
 
+def unwind(received: int, _frame: object) -> None:
+    # `timeout` signals twice, and the second must not cut the clean-up short.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + received)
+
+
 def main() -> int:
     options = parse_arguments()
     # Unwinding is what removes the mounts.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+    for number in STOP_SIGNALS:
+        signal.signal(number, unwind)
     if options.render:
         results, passed = Results.load(options.render), True
     else:
