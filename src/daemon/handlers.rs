@@ -90,7 +90,7 @@ impl Daemon {
                 self.workspaces.check(&one.unwrap_or_else(|| self.workspaces.list())?, call.full)
             }),
             Request::Gc(call) => answer(*call, client, |Gc { dry_run }, _| {
-                let Collected { versions, chunks, bytes } = self.workspaces.collect(dry_run)?;
+                let Collected { versions, chunks, bytes, .. } = self.workspaces.collect(dry_run)?;
                 Ok(GcReport { dry_run, versions, chunks, bytes })
             }),
             Request::Stop(_) => {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
@@ -25,6 +26,8 @@ pub struct Collected {
     pub versions: u64,
     pub chunks: u64,
     pub bytes: u64,
+    /// The part of its time that depends on what stays, and not on what is freed.
+    pub survey_time: Duration,
 }
 
 /// A chunk and its stored length.
@@ -79,9 +82,11 @@ impl Store {
         // After this, the index names every byte of those packs that is in use.
         self.pipeline.backlog.checkpoint_anew()?;
 
+        let began = Instant::now();
         let (surplus, unused) = database.read_together(|db| self.survey(db, keep))?;
         let mut collected = Collected {
             versions: surplus.iter().map(Surplus::count).sum(),
+            survey_time: began.elapsed(),
             ..Collected::default()
         };
         if dry_run {

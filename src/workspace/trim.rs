@@ -1,7 +1,7 @@
 //! Keeps the versions between snapshots within a byte budget, without being asked.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::state::State;
 use super::{Workspace, Workspaces};
@@ -11,8 +11,10 @@ use crate::threads;
 
 /// History is kept in two generations of this many superseded bytes; the older one goes.
 const GENERATION: u64 = 1 << 30;
-/// A collection costs what the store holds, so it waits this many times its own duration.
-const REST: u32 = 10;
+/// A survey costs what the store holds, so the next waits this many times its duration. Freeing
+/// earns no rest: the more there is to free, the sooner it must be done.
+const REST: u32 = 4;
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 impl Workspaces {
     pub(super) fn trim_if_due(self: &Arc<Self>, workspace: &Arc<Workspace>, state: &State) {
@@ -23,14 +25,14 @@ impl Workspaces {
         }
         let (workspaces, workspace) = (self.clone(), workspace.clone());
         let trim = move || {
-            let began = Instant::now();
-            if let Err(error) = workspaces.trim(&workspace) {
+            let survey_time = workspaces.trim(&workspace).unwrap_or_else(|error| {
                 tracing::warn!(
                     "the history of {} was not trimmed: {error}",
                     workspace.identity.name
                 );
-            }
-            *workspaces.next_trim.lock() = Some(Instant::now() + began.elapsed() * REST);
+                REST_AFTER_FAILURE
+            });
+            *workspaces.next_trim.lock() = Some(Instant::now() + survey_time * REST);
         };
         if threads::spawn_background("trim", trim).is_err() {
             *self.next_trim.lock() = Some(Instant::now());
@@ -38,16 +40,16 @@ impl Workspaces {
     }
 
     /// Reclaims the older generation of one workspace's history, and begins a new one.
-    pub fn trim(&self, workspace: &Workspace) -> Result<()> {
+    fn trim(&self, workspace: &Workspace) -> Result<Duration> {
         let decide = || {
             let mut state = workspace.state.lock();
             state.horizon = state.horizon.max(state.next_horizon);
             (state.next_horizon, state.churn) = (state.head, 0);
             Ok(vec![Keep { horizon: state.horizon, ..state.keep() }])
         };
-        self.store.collect(false, decide)?;
+        let collected = self.store.collect(false, decide)?;
         // A collection of everything would free more.
         self.store.note_garbage();
-        Ok(())
+        Ok(collected.survey_time)
     }
 }
