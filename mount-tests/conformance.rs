@@ -39,8 +39,6 @@ END
 /// Up to 64 chunks, with operations that span several.
 const FSX: &str = "
     flen = 4194304
-    [opsize]
-    max = 200000
     [weights]
     read = 10
     write = 10
@@ -77,7 +75,8 @@ fn fsx_passes_while_snapshots_are_taken() {
     let seed = setting("WARDFS_FSX_SEED", 1);
     let sandbox = Sandbox::mounted("");
     sandbox.allow(Duration::from_millis(120_000 + 20 * operations));
-    fs::write(sandbox.dir.join("fsx.toml"), FSX).unwrap();
+    let largest = setting("WARDFS_FSX_BYTES", 200_000);
+    fs::write(sandbox.dir.join("fsx.toml"), format!("{FSX}[opsize]\nmax = {largest}\n")).unwrap();
     let fsx = |file| format!("fsx -f fsx.toml -N {operations} -S {seed} -P . {file}");
 
     let mut snapshots = 0;

@@ -7,6 +7,7 @@ mod harness;
 mod bad_input;
 mod conformance;
 mod faults;
+mod following;
 mod history;
 mod limits;
 mod model;

@@ -65,6 +65,8 @@ fn versions_between_snapshots_are_reclaimed_past_their_budget() {
     // Reserving counts as data without writing any, so the budget is spent at no cost.
     let is_reclaimed = || {
         ward.sh("echo later > a; fallocate -l 300M large; rm large");
+        // No one daemon sees a whole budget spent.
+        ward.remount();
         ward.try_run(&["show", &passing]).stderr.contains("reclaimed")
     };
     crate::harness::wait_until("the version is reclaimed", is_reclaimed);

@@ -17,13 +17,11 @@ static BACKGROUND: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
 /// Starts a named thread. Unlike `std::thread::spawn`, it does not panic when there is no room.
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    Ok(Builder::new().name(name.to_owned()).spawn(|| {
-        // The thread that started it may have been following a caller.
-        if policy(gettid()) != policy(Pid::this()) {
-            release(gettid());
-        }
-        run();
-    })?)
+    // The new thread would inherit a follower's core and policy, with no watchdog to end them.
+    if policy(gettid()) != policy(Pid::this()) {
+        release(gettid());
+    }
+    Ok(Builder::new().name(name.to_owned()).spawn(run)?)
 }
 
 /// Starts a thread whose work no request waits for, and which [`share_core`] moves aside.

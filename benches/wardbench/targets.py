@@ -164,5 +164,9 @@ def _growth(results: Results) -> Iterator[Verdict]:
     for load in ("files", "snapshots"):
         yield from (grown(load, phase, SAME) for phase in ("snapshot", "rollback"))
         yield Figure(results, f"growth/{load}-10x", "cold-mount").at_most(0.050, "s")
+    smallest = Figure(results, "snapshots/1k-files", "snapshot")
+    yield Figure(results, "growth/files-10x", "snapshot").relative_to(smallest, SAME)
+    # Rewriting adds nothing to the file, so only history's budget may grow the store.
+    yield Figure(results, "growth/database-10x", "space").at_most(4 * GIB, "B")
     yield from _one_byte_edit(results, "growth/big-file-10x")
     yield from _record(results, "growth/events-10x")

@@ -47,6 +47,12 @@ fn truncate(path: &Path, length: usize) {
     File::options().write(true).open(path).unwrap().set_len(length as u64).unwrap();
 }
 
+/// It declines where a branch is among the damage.
+fn try_gc(ward: &Sandbox) {
+    let gc = ward.try_run(&["gc"]);
+    assert!(gc.code == Some(0) || gc.stderr.contains("nothing was reclaimed"), "{}", gc.stderr);
+}
+
 /// Each problem's path, whether the live tree is hit, and which snapshots are.
 fn findings(ward: &Sandbox) -> Vec<(String, bool, Vec<String>)> {
     let report = ward.try_run(&["--json", "fsck", "--full"]).exits(1);
@@ -66,7 +72,8 @@ fn is_contained_and_heals(size: usize, target: fn(&[u8]) -> Vec<u8>, harm: fn(&P
         assert_errno(fs::read(ward.mnt.join(path)).map(|bytes| bytes.len()), Errno::EIO);
     }
     ward.try_run(&["show", "held:dir/victim"]).exits(3);
-    ward.sh("cmp bystander $ROOT/bystander; echo more > other; wardfs verify; wardfs gc");
+    ward.sh("cmp bystander $ROOT/bystander; echo more > other; wardfs verify");
+    try_gc(&ward);
     assert_eq!(findings(&ward), [("dir/victim".into(), true, vec![snapshot])]);
 
     fs::write(ward.mnt.join("copy"), &victim).unwrap();
@@ -123,7 +130,8 @@ fn a_write_onto_damage_neither_stops_the_store_nor_invents_bytes() {
         file.write_all_at(b"patch", size as u64 / 2 - 100).unwrap();
         file.sync_all().unwrap();
         drop(file);
-        ward.sh("echo more > other; wardfs snapshot; wardfs gc");
+        ward.sh("echo more > other; wardfs snapshot");
+        try_gc(&ward);
         ward.remount();
         assert_errno(fs::read(&path).map(|bytes| bytes.len()), Errno::EIO);
 
@@ -227,4 +235,17 @@ fn a_record_without_one_of_its_tables() {
     work_goes_on_and_verify_tells(|record| {
         rusqlite::Connection::open(record).unwrap().execute_batch("DROP TABLE texts").unwrap();
     });
+}
+
+#[test]
+fn gc_spares_the_chunks_beneath_a_damaged_branch() {
+    let victim = noise(1, 5 * CHUNK);
+    let (ward, _) = store_with(&victim);
+    let (pack, offset) = find(&ward, &branch(&victim));
+    flip(&pack, offset);
+    assert_eq!(ward.try_run(&["gc"]).code, Some(3));
+    flip(&pack, offset);
+    ward.mount();
+    assert!(fs::read(ward.mnt.join("dir/victim")).unwrap() == victim);
+    ward.assert_sound();
 }

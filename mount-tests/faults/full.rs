@@ -308,3 +308,14 @@ fn gc_keeps_what_is_held_and_frees_the_rest() {
     Tree::of(&ward.mnt).assert_eq(&Tree::of(&ward.root));
     ward.assert_sound();
 }
+
+#[test]
+fn a_file_rewritten_in_place_through_one_handle_never_fills_the_disk() {
+    use std::os::unix::fs::FileExt;
+    let ward = mounted(Disk::tmpfs(32));
+    let file = File::create(ward.path("large")).unwrap();
+    (0..120).for_each(|round| file.write_all_at(&noise(round, MB), 0).unwrap());
+    drop(file);
+    assert!(fs::read(ward.path("large")).unwrap() == noise(119, MB));
+    ward.assert_sound();
+}

@@ -30,6 +30,8 @@ const WANTED: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
     .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2);
 /// Older kernels may keep a page that was read while a direct write to it was under way.
 const COHERENT_DIRECT_WRITES: Version = Version(7, 46);
+/// Older kernels may leave stale memory after the end of a page that they are handed.
+const CLEAN_PRELOAD: Version = Version(7, 41);
 const MAX_WRITE: u32 = 1 << 20;
 
 type Labels<'a> = [SecurityContext<'a>];
@@ -42,12 +44,20 @@ pub struct Adapter {
     looking_again: Mutex<HashSet<u32>>,
     /// Set once the mount exists.
     notifier: Arc<OnceLock<Notifier>>,
+    may_preload: bool,
 }
 
 impl Adapter {
     pub fn new(session: Arc<Session>, agent: String, notifier: Arc<OnceLock<Notifier>>) -> Self {
         let (processes, follower) = (Processes::new(agent).into(), Follower::new().into());
-        Self { session, processes, follower, looking_again: Mutex::default(), notifier }
+        Self {
+            session,
+            processes,
+            follower,
+            looking_again: Mutex::default(),
+            notifier,
+            may_preload: false,
+        }
     }
 
     fn follow(&self, request: &Request) {
@@ -95,6 +105,7 @@ impl Filesystem for Adapter {
         let refused = |what| io::Error::other(format!("the kernel does not offer {what}"));
         config.add_capabilities(WANTED).map_err(|missing| refused(format!("{missing:?}")))?;
         config.set_max_write(MAX_WRITE).map_err(|_| refused("writes of 1 MiB".into()))?;
+        self.may_preload = config.kernel_abi() >= CLEAN_PRELOAD;
         if config.kernel_abi() >= COHERENT_DIRECT_WRITES
             && config.add_capabilities(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP).is_ok()
         {
@@ -216,7 +227,7 @@ impl Filesystem for Adapter {
                 }));
             }
             opened => {
-                if let (Ok(opened), Some(notifier)) = (&opened, self.notifier.get()) {
+                if self.may_preload && let (Ok(opened), Some(notifier)) = (&opened, self.notifier.get()) {
                     self.session.preload(opened.handle, |bytes| drop(notifier.store(ino, 0, bytes)));
                 }
                 reply.answer(opened);

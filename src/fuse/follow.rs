@@ -24,6 +24,8 @@ const WATCH_EVERY: Duration = Duration::from_millis(2);
 
 /// Odd while a worker follows; one at a time, since the background threads need the other cores.
 static SPELL: AtomicU64 = AtomicU64::new(0);
+/// How many workers are changing their core and policy right now.
+static SHARING: AtomicU64 = AtomicU64::new(0);
 static PROGRESS: AtomicU64 = AtomicU64::new(0);
 
 /// Starts the watchdog on first use. It stays none where a worker could not come back from the
@@ -48,6 +50,11 @@ fn watch(workers: &Receiver<Pid>) {
             std::thread::sleep(WATCH_EVERY);
         }
         SPELL.fetch_add(1, Ordering::SeqCst);
+        // A worker that is still on its way to the core would undo this.
+        while SHARING.load(Ordering::SeqCst) > 0 {
+            threads::unshare_core(worker);
+            std::thread::sleep(WATCH_EVERY);
+        }
         threads::unshare_core(worker);
     }
 }
@@ -139,8 +146,9 @@ impl Follower {
 }
 
 fn share(spell: u64, core: usize) {
-    // If the watchdog has acted meanwhile, nobody else would undo this.
-    if threads::share_core(gettid(), core).is_err() || SPELL.load(Ordering::SeqCst) != spell {
+    SHARING.fetch_add(1, Ordering::SeqCst);
+    if SPELL.load(Ordering::SeqCst) == spell && threads::share_core(gettid(), core).is_err() {
         threads::unshare_core(gettid());
     }
+    SHARING.fetch_sub(1, Ordering::SeqCst);
 }

@@ -19,6 +19,16 @@ pub struct Listed {
     /// As of the last checkpoint.
     pub tip: Tip,
     pub horizon: Seq,
+    pub budget: Budget,
+}
+
+/// How much of its allowance for history a workspace has used. A crash forgets the latest part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    /// Roughly how many stored bytes were superseded since `next_horizon` was the head.
+    pub churn: u64,
+    /// How far the next automatic collection reclaims.
+    pub next_horizon: Seq,
 }
 
 /// Where a workspace goes on from.
@@ -56,7 +66,7 @@ impl Cause {
 }
 
 fn select(db: &Connection, condition: &str, values: impl Params) -> Result<Vec<Listed>> {
-    let columns = "tree, id, name, config, created, tip, horizon";
+    let columns = "tree, id, name, config, created, tip, horizon, churn, next_horizon";
     let query = format!("SELECT {columns} FROM workspaces WHERE {condition} ORDER BY name");
     let mut query = db.prepare_cached(&query)?;
     query.query_and_then(values, listed)?.collect()
@@ -69,7 +79,8 @@ fn listed(row: &Row) -> Result<Listed> {
         Error::new(Reason::Damaged, cause)
     })?;
     let (tree, created_micros, horizon) = (TreeId(row.get(0)?), row.get(4)?, row.get(6)?);
-    Ok(Listed { tree, identity, config, created_micros, tip: from_blob(row, 5)?, horizon })
+    let budget = Budget { churn: row.get(7)?, next_horizon: row.get(8)? };
+    Ok(Listed { tree, identity, config, created_micros, tip: from_blob(row, 5)?, horizon, budget })
 }
 
 pub fn all(db: &Connection) -> Result<Vec<Listed>> {
@@ -113,7 +124,15 @@ pub fn begin(db: &Connection, config: &WorkspaceConfig) -> Result<Listed> {
     )?;
     let tree = TreeId(db.last_insert_rowid() as u32);
     let identity = Identity { id, name: config.name.clone() };
-    Ok(Listed { tree, identity, config: config.clone(), created_micros, tip, horizon: 0 })
+    Ok(Listed {
+        tree,
+        identity,
+        config: config.clone(),
+        created_micros,
+        tip,
+        horizon: 0,
+        budget: Budget::default(),
+    })
 }
 
 pub fn finish(db: &Connection, tree: TreeId, config: &WorkspaceConfig) -> Result<()> {
@@ -135,6 +154,13 @@ pub fn remove(db: &Connection, tree: TreeId) -> Result<()> {
 pub fn save_tip(db: &Connection, tree: TreeId, tip: &Tip) -> Result<()> {
     let mut update = db.prepare_cached("UPDATE workspaces SET tip = ? WHERE tree = ?")?;
     update.execute(params![to_blob(tip)?, tree.0])?;
+    Ok(())
+}
+
+pub fn save_budget(db: &Connection, tree: TreeId, budget: Budget) -> Result<()> {
+    let update = "UPDATE workspaces SET churn = ?1, next_horizon = ?2
+        WHERE tree = ?3 AND (churn, next_horizon) != (?1, ?2)";
+    db.execute(update, params![budget.churn, budget.next_horizon, tree.0])?;
     Ok(())
 }
 

@@ -63,7 +63,7 @@ impl Chunks {
         Self { database, packs, unsynced, writer, growing, recent }
     }
 
-    fn locate(&self, digest: &Digest) -> Result<Option<Location>> {
+    pub(super) fn locate(&self, digest: &Digest) -> Result<Option<Location>> {
         if let Some(location) = self.recent.lock().unsaved.get(digest) {
             return Ok(Some(*location));
         }

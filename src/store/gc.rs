@@ -16,7 +16,7 @@ use super::database::from_blob;
 use super::inode::Inode;
 use super::prune::{Keep, Surplus};
 use super::{Store, sealer};
-use crate::error::{Reason, Result};
+use crate::error::{Context, Result};
 
 /// Chunks to a transaction. Each may dirty a page of its own, and the disk may be full.
 const BATCH: usize = 256;
@@ -48,9 +48,9 @@ impl Marks<'_> {
             if level > 0 && self.walked.insert((digest, level)) {
                 match content::children(self.chunks, &digest) {
                     Ok(children) => pending.extend(children.into_iter().map(|c| (c, level - 1))),
-                    // What was beneath cannot be read any more.
-                    Err(error) if error.reason() == Reason::Damaged => {}
-                    Err(error) => return Err(error),
+                    Err(_) if self.chunks.locate(&digest)?.is_none() => {}
+                    // It may be read again one day, and then what is beneath must still be there.
+                    failed => drop(failed.context(|| "nothing was reclaimed")?),
                 }
             }
         }

@@ -266,15 +266,13 @@ impl Pipeline {
             };
             policy.retry(|| committer.commit(&batch))?;
             // Deleting can be slow, and whoever waits needs it only when the disk is nearly full.
-            let is_short = self.data.space.is_short();
-            if !is_short {
-                self.backlog.complete_checkpoint();
+            let trim = || policy.retry(|| committer.trim_journal(&batch));
+            if self.data.space.is_tight() {
+                trim()?;
             }
-            policy.retry(|| committer.trim_journal(&batch))?;
             self.data.space.complete_checkpoint();
-            if is_short {
-                self.backlog.complete_checkpoint();
-            }
+            self.backlog.complete_checkpoint();
+            trim()?;
         }
         Ok(())
     }

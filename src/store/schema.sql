@@ -14,7 +14,10 @@ CREATE TABLE workspaces (
     -- The chain's head and the next inode number.
     tip BLOB NOT NULL,
     -- Before this seq, only the states that something holds are whole.
-    horizon INTEGER NOT NULL DEFAULT 0
+    horizon INTEGER NOT NULL DEFAULT 0,
+    -- The bytes superseded since next_horizon, up to which the next automatic collection reclaims.
+    churn INTEGER NOT NULL DEFAULT 0,
+    next_horizon INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX workspaces_by_name ON workspaces (name);
 CREATE INDEX workspaces_by_root ON workspaces (root);

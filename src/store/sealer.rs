@@ -46,6 +46,20 @@ pub struct Unsealed {
     pub writers: Vec<(Arc<Origin>, u64)>,
 }
 
+impl Unsealed {
+    /// Takes off what one event accounts for, since each writer has its own. True if that was all.
+    fn credit(&mut self, origin: &Arc<Origin>, bytes: u64) -> bool {
+        self.time = None;
+        self.writers.retain_mut(|(writer, sum)| {
+            if writer == origin {
+                *sum = sum.saturating_sub(bytes);
+            }
+            writer != origin || *sum > 0
+        });
+        self.writers.is_empty()
+    }
+}
+
 pub fn unsealed(db: &Connection) -> Result<Vec<(TreeId, Ino, Unsealed)>> {
     let mut query = db.prepare("SELECT tree, ino, file FROM unsealed")?;
     let rows =
@@ -167,7 +181,9 @@ impl Sealer {
             version.inode.content = match (version.content, file) {
                 (ContentIs::Given, _) => continue,
                 (ContentIs::AsEdited, Some(file)) => {
-                    file.unsealed = None;
+                    file.unsealed.take_if(|unsealed| {
+                        unsealed.credit(&origin, event.payload.bytes.unwrap_or(0))
+                    });
                     policy.retry(|| file.store(data))?
                 }
                 (_, file) => {
@@ -223,4 +239,20 @@ fn start_tree(data: &Data, tree: TreeId) -> Result<(Chain, TreeBatch)> {
     let catalog::Listed { identity, tip, .. } = listed.ok_or_else(unknown)?;
     let chain = Chain::new(identity.clone(), tip.head);
     Ok((chain, TreeBatch { tree, identity, tip, events: Vec::new(), snapshots: Vec::new() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_awaits_its_event_after_another_has_had_one() {
+        let [one, two] =
+            [1, 2].map(|step| Arc::new(Origin { step: Some(step), ..Origin::default() }));
+        let writers = vec![(one.clone(), 10), (two.clone(), 5)];
+        let mut file = Unsealed { writers, ..Unsealed::default() };
+        assert!(!file.credit(&one, 4) && !file.credit(&one, 6));
+        assert_eq!(file.writers, [(two.clone(), 5)]);
+        assert!(file.credit(&two, 5));
+    }
 }

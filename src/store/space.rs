@@ -67,6 +67,11 @@ impl Space {
         self.measure().is_ok_and(|(_, room)| room < SHORT_BELOW)
     }
 
+    /// Whether the journal's own size could decide a claim.
+    pub fn is_tight(&self) -> bool {
+        self.measure().is_ok_and(|(_, room)| room < 1 << 30)
+    }
+
     /// Grants growth of `now` bytes for a request and `later` for saving it, or refuses.
     pub fn claim(&self, now: u64, later: u64) -> Result<()> {
         self.claim_for(Demand::Grows, now, later)

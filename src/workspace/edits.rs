@@ -34,6 +34,8 @@ pub struct Edits {
     drafts: HashMap<Ino, SharedDraft>,
     unsealed: BTreeMap<Ino, Vec<Tally>>,
     sweep_at: usize,
+    /// A file and its first and last chunk. Overwriting them again replaces nothing more.
+    last_overwritten: Option<(Ino, u64, u64)>,
 }
 
 impl Edits {
@@ -129,9 +131,15 @@ impl State {
 
         // An edit replaces the chunks that it touches; the first append to a version, a branch.
         let overwritten = inode.content.size.min(range.end).saturating_sub(range.start);
-        if overwritten > 0 || !self.edits.unsealed.contains_key(&ino) {
+        let chunk = Some((ino, range.start / CHUNK as u64, range.end / CHUNK as u64));
+        let is_elsewhere =
+            overwritten > 0 && std::mem::replace(&mut self.edits.last_overwritten, chunk) != chunk;
+        if overwritten > 0 {
+            self.store.note_garbage();
+        }
+        if is_elsewhere || !self.edits.unsealed.contains_key(&ino) {
             let least = if overwritten > 0 { CHUNK } else { CHUNK / 8 };
-            self.churn += overwritten.max(least as u64).min(inode.allocated);
+            self.budget.churn += overwritten.max(least as u64).min(inode.allocated);
         }
         (inode.content.size, inode.allocated) = (size, allocated);
         (inode.mtime, inode.ctime) = (time, time);

@@ -81,7 +81,11 @@ impl Workspaces {
                 let has_all_events = matches!(listed, Ok(Some(l)) if l.tip.head.seq == state.head);
                 has_all_events && !state.edits.has_unsealed()
             };
-            Arc::strong_count(workspace) > 1 || !is_saved()
+            let stays = Arc::strong_count(workspace) > 1 || !is_saved();
+            if !stays {
+                self.save_budget(workspace);
+            }
+            stays
         });
     }
 
@@ -89,6 +93,7 @@ impl Workspaces {
     pub fn close(&self) -> Result<()> {
         let loaded = std::mem::take(&mut *self.loaded.lock());
         loaded.values().try_for_each(|workspace| workspace.state.lock().seal_all())?;
+        loaded.values().for_each(|workspace| self.save_budget(workspace));
         self.store.close()
     }
 }

@@ -13,7 +13,7 @@ use super::lookups::Lookups;
 use super::watch::{SessionId, Watchers};
 use crate::audit::{Event, Origin, Outcome, Payload, kind};
 use crate::error::Result;
-use crate::store::catalog::{Listed, Snapshot};
+use crate::store::catalog::{Budget, Listed, Snapshot};
 use crate::store::{
     Demand, Edit, Effects, Ino, Record, Seq, Store, Submission, Time, Transaction, TreeId,
 };
@@ -33,10 +33,7 @@ pub struct State {
     pub changes_since_snapshot: u64,
     /// Before this, only snapshots and `base` can still be read.
     pub horizon: Seq,
-    /// Roughly how many stored bytes were superseded since `next_horizon` was the head.
-    pub churn: u64,
-    /// How far the next automatic collection reclaims.
-    pub next_horizon: Seq,
+    pub budget: Budget,
     /// The states that are being read, and by how many.
     pub holds: HashMap<Seq, usize>,
 }
@@ -76,8 +73,7 @@ impl State {
             snapshots: snapshots.into_iter().map(|snapshot| (snapshot.seq, snapshot)).collect(),
             changes_since_snapshot: 0,
             horizon: listed.horizon,
-            churn: 0,
-            next_horizon: listed.horizon,
+            budget: listed.budget,
             holds: HashMap::default(),
         }
     }
@@ -106,7 +102,7 @@ impl State {
 
         (self.head, self.micros) = (seq, micros);
         let first_new = self.tree.next_ino();
-        self.churn += self.tree.superseded_by(&effects);
+        self.budget.churn += self.tree.superseded_by(&effects);
         self.tree.apply(&effects, orphaned);
         self.watchers.announce(session, &mut self.tree, &effects, truncated);
         for version in &effects.inodes {

@@ -7,6 +7,7 @@ use super::state::State;
 use super::{Workspace, Workspaces};
 use crate::error::Result;
 use crate::store::Keep;
+use crate::store::catalog::{self, Budget};
 use crate::threads;
 
 /// History is kept in two generations of this many superseded bytes; the older one goes.
@@ -18,7 +19,7 @@ const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 impl Workspaces {
     pub(super) fn trim_if_due(self: &Arc<Self>, workspace: &Arc<Workspace>, state: &State) {
-        if state.churn < GENERATION
+        if state.budget.churn < GENERATION
             || self.next_trim.lock().take_if(|at| *at <= Instant::now()).is_none()
         {
             return;
@@ -39,12 +40,18 @@ impl Workspaces {
         }
     }
 
+    /// A failure only puts the next trimming off.
+    pub(super) fn save_budget(&self, workspace: &Workspace) {
+        let state = workspace.state.lock();
+        drop(self.store.database().write(|db| catalog::save_budget(db, state.id, state.budget)));
+    }
+
     /// Reclaims the older generation of one workspace's history, and begins a new one.
     fn trim(&self, workspace: &Workspace) -> Result<Duration> {
         let decide = || {
             let mut state = workspace.state.lock();
-            state.horizon = state.horizon.max(state.next_horizon);
-            (state.next_horizon, state.churn) = (state.head, 0);
+            state.horizon = state.horizon.max(state.budget.next_horizon);
+            state.budget = Budget { churn: 0, next_horizon: state.head };
             Ok(vec![Keep { horizon: state.horizon, ..state.keep() }])
         };
         let collected = self.store.collect(false, decide)?;

@@ -35,6 +35,8 @@ impl Workspaces {
     }
 
     pub(super) fn reclaim(&self, remedy: Remedy) {
+        // A collection that is under way may be about to make the room.
+        drop(self.store.pause_collection());
         let reclaimed = match remedy {
             Remedy::Collect if self.store.may_have_garbage() => self.collect(false).map(drop),
             _ => self.store.checkpoint(),
