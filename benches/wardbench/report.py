@@ -35,6 +35,7 @@ def markdown(results: Results) -> str:
 
 
 def _setting(results: Results) -> Iterator[str]:
+    yield "# Benchmark results"
     yield "## Method"
     yield _paragraph(METHOD)
     if results.scale != 1:
