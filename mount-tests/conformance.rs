@@ -37,6 +37,8 @@ END
 "#;
 
 /// Up to 64 chunks, with operations that span several.
+/// fsx never unmaps what it maps for reading, so a longer run slows down and then runs out of maps.
+const OPERATIONS_PER_RUN: u64 = 20_000;
 const FSX: &str = "
     flen = 4194304
     [weights]
@@ -77,11 +79,14 @@ fn fsx_passes_while_snapshots_are_taken() {
     sandbox.allow(Duration::from_millis(120_000 + 20 * operations));
     let largest = setting("WARDFS_FSX_BYTES", 200_000);
     fs::write(sandbox.dir.join("fsx.toml"), format!("{FSX}[opsize]\nmax = {largest}\n")).unwrap();
-    let fsx = |file| format!("fsx -f fsx.toml -N {operations} -S {seed} -P . {file}");
+    let runs = operations.div_ceil(OPERATIONS_PER_RUN);
+    let (each, last_seed) = (operations.div_ceil(runs), seed + runs - 1);
+    let fsx = |file, seed| format!("fsx -f fsx.toml -N {each} -S {seed} -P . {file}");
+    let all_runs = Vec::from_iter((seed..=last_seed).map(|seed| fsx("mnt/file", seed))).join("\n");
 
     let mut snapshots = 0;
     thread::scope(|scope| {
-        let run = scope.spawn(|| sandbox.sh_in(&sandbox.dir, &fsx("mnt/file")));
+        let run = scope.spawn(|| sandbox.sh_in(&sandbox.dir, &all_runs));
         while !run.is_finished() {
             sandbox.run(&["snapshot"]);
             snapshots += 1;
@@ -100,7 +105,7 @@ fn fsx_passes_while_snapshots_are_taken() {
     Tree::of(&sandbox.mnt).assert_eq(&written);
     sandbox.assert_sound();
     // The kernel's cache answers many of fsx's reads, so compare with a run on a plain file too.
-    sandbox.sh_in(&sandbox.dir, &format!("{}; cmp plain mnt/file", fsx("plain")));
+    sandbox.sh_in(&sandbox.dir, &format!("{}; cmp plain mnt/file", fsx("plain", last_seed)));
 }
 
 #[test]
