@@ -36,9 +36,9 @@ END
     wardfs fsck --full >&2
 "#;
 
-/// Up to 64 chunks, with operations that span several.
 /// fsx never unmaps what it maps for reading, so a longer run slows down and then runs out of maps.
 const OPERATIONS_PER_RUN: u64 = 20_000;
+/// Up to 64 chunks, with operations that span several.
 const FSX: &str = "
     flen = 4194304
     [weights]
