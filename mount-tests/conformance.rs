@@ -78,7 +78,9 @@ fn fsx_passes_while_snapshots_are_taken() {
     let sandbox = Sandbox::mounted("");
     sandbox.allow(Duration::from_millis(120_000 + 20 * operations));
     let largest = setting("WARDFS_FSX_BYTES", 200_000);
-    fs::write(sandbox.dir.join("fsx.toml"), format!("{FSX}[opsize]\nmax = {largest}\n")).unwrap();
+    // fsx takes it for a failure when `posix_fallocate` refuses a length of zero, as it must.
+    fs::write(sandbox.dir.join("fsx.toml"), format!("{FSX}[opsize]\nmin = 1\nmax = {largest}\n"))
+        .unwrap();
     let runs = operations.div_ceil(OPERATIONS_PER_RUN);
     let (each, last_seed) = (operations.div_ceil(runs), seed + runs - 1);
     let fsx = |file, seed| format!("fsx -f fsx.toml -N {each} -S {seed} -P . {file}");
