@@ -267,12 +267,15 @@ impl Pipeline {
             policy.retry(|| committer.commit(&batch))?;
             // Deleting can be slow, and whoever waits needs it only when the disk is nearly full.
             let trim = || policy.retry(|| committer.trim_journal(&batch));
-            if self.data.space.is_tight() {
+            let trims_first = self.data.space.is_tight();
+            if trims_first {
                 trim()?;
             }
             self.data.space.complete_checkpoint();
             self.backlog.complete_checkpoint();
-            trim()?;
+            if !trims_first {
+                trim()?;
+            }
         }
         Ok(())
     }
