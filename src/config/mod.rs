@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::select::{Loaded, Selection, load, select};
 pub use self::template::template;
-pub use self::values::{check_name, parse_duration};
+pub use self::values::{check_name, parse_duration, parse_size};
 use crate::path::RawPath;
 
 /// The name of a directory's own configuration file.

@@ -1,4 +1,4 @@
-//! Names and durations, which the command line takes too.
+//! Names, durations and sizes, which the command line takes too.
 
 use std::path::Path;
 use std::time::Duration;
@@ -56,6 +56,14 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     })
 }
 
+/// Reads a number of bytes such as `4096`, `2GB` (10⁹ each) or `1.5 GiB` (2³⁰), in any letter case.
+pub fn parse_size(text: &str) -> Result<u64> {
+    parse_size::parse_size(text.trim()).map_err(|_| {
+        Error::new(Reason::BadUsage, format!("{} is not a size", quoted(text)))
+            .hint("write a number of bytes, or one with a unit, such as `500MB` or `2 GiB`")
+    })
+}
+
 /// A user's text for a message: in backticks, safe for a terminal, and cut if it is long.
 pub fn quoted(text: &str) -> String {
     let (shown, rest) = text.split_at(text.floor_char_boundary(MAX_QUOTED_BYTES));
@@ -92,6 +100,23 @@ mod tests {
         ] {
             assert_eq!(name_after(Path::new(dir)), name);
             check_name("workspace", name).unwrap();
+        }
+    }
+
+    #[test]
+    fn sizes() {
+        for (text, bytes) in [
+            ("4096", 4096),
+            ("2GB", 2_000_000_000),
+            ("2gb", 2_000_000_000),
+            (" 2 GiB", 2 << 30),
+            ("1.5kib", 1536),
+            ("10M", 10_000_000),
+        ] {
+            assert_eq!(parse_size(text).unwrap(), bytes, "{text}");
+        }
+        for text in ["", "GB", "-1", "2 bananas", "1,5GB", "99999999999 EB"] {
+            assert_eq!(parse_size(text).unwrap_err().reason(), Reason::BadUsage, "{text}");
         }
     }
 
