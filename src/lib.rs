@@ -13,6 +13,7 @@ mod fuse;
 mod git;
 pub mod home;
 mod inspect;
+pub mod merge;
 pub mod mounts;
 #[cfg(test)]
 mod mutation;

@@ -38,6 +38,13 @@ impl RawPath {
         self.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
     }
 
+    /// The directory and the name of a path in a workspace; the top has neither.
+    pub fn split_last(&self) -> Option<(Self, &[u8])> {
+        let mut parts = self.rsplitn(2, |&byte| byte == b'/');
+        let name = parts.next().filter(|name| !name.is_empty())?;
+        Some((Self(parts.next().unwrap_or_default().to_vec()), name))
+    }
+
     /// Whether this is `ancestor` or lies beneath it.
     pub fn is_within(&self, ancestor: &[u8]) -> bool {
         ancestor.is_empty()

@@ -2,50 +2,10 @@
 //!
 //! [`Place`]: super::Place
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-
 use super::place::Target;
 use super::replies::*;
 use crate::config::WorkspaceConfig;
 use crate::path::RawPath;
-
-/// A request, answered by any number of items and blocks of bytes and then one reply.
-pub trait Call: Into<Request> {
-    type Item: Serialize + DeserializeOwned;
-    type Reply: Serialize + DeserializeOwned;
-}
-
-macro_rules! calls {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? }
-        -> $item:ty, $reply:ty;)*) => {
-        #[derive(Debug, Serialize, Deserialize)]
-        #[serde(tag = "call", rename_all = "snake_case")]
-        pub enum Request {
-            $($name(Box<$name>)),*
-        }
-
-        $(
-            $(#[$doc])*
-            #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-            #[serde(default)]
-            pub struct $name {
-                $($(#[$field_doc])* pub $field: $type),*
-            }
-
-            impl From<$name> for Request {
-                fn from(call: $name) -> Self {
-                    Self::$name(Box::new(call))
-                }
-            }
-
-            impl Call for $name {
-                type Item = $item;
-                type Reply = $reply;
-            }
-        )*
-    };
-}
 
 calls! {
     /// Creates all of the workspaces, after checking that each name is free.

@@ -1,10 +1,51 @@
 //! The typed API that every front end calls, and its form on the daemon's socket.
 
+#[macro_use]
+mod macros;
+
 mod calls;
+mod exchange;
 mod place;
 mod replies;
 pub mod wire;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 pub use calls::*;
+pub use exchange::*;
 pub use place::{Place, Target, normalize};
 pub use replies::*;
+
+/// A request, answered by any number of items and blocks of bytes and then one reply.
+pub trait Call: Into<Request> {
+    type Item: Serialize + DeserializeOwned;
+    type Reply: Serialize + DeserializeOwned;
+}
+
+requests! {
+    // Workspaces
+    Create,
+    List,
+    Status,
+    // Mounts
+    Mount,
+    Unmount,
+    // Views
+    Explain,
+    // History
+    Snapshot,
+    Snapshots,
+    Pin,
+    Rollback,
+    // Reading
+    Diff,
+    Show,
+    Export,
+    // The record
+    Record,
+    // Upkeep
+    Fsck,
+    Gc,
+    Stop,
+}

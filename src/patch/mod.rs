@@ -1,6 +1,7 @@
 //! Patches in git's format, which `git apply` takes.
 
 mod binary;
+mod combine;
 mod name;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,8 @@ mod text;
 use std::io::{self, Write};
 
 use sha1::{Digest, Sha1};
+
+pub use self::combine::combine;
 
 use crate::api::LineCounts;
 use text::LineDiff;

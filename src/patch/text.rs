@@ -1,6 +1,7 @@
 //! The hunks of a text file.
 
 use std::io::{self, Write};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use similar::udiff::UnifiedHunkHeader;
@@ -41,6 +42,16 @@ impl<'a> LineDiff<'a> {
             counts.removed += op.old_range().len() as u64;
         }
         counts
+    }
+
+    /// Each run of old lines that changed, with its new lines.
+    pub fn replacements(&self) -> impl Iterator<Item = (Range<usize>, &[&'a [u8]])> {
+        let runs = self.hunks.iter().flat_map(|hunk| hunk.split(|op| op.tag() == DiffTag::Equal));
+        runs.filter_map(|run| {
+            let (first, last) = (run.first()?, run.last()?);
+            let new = self.new.get(first.new_range().start..last.new_range().end)?;
+            Some((first.old_range().start..last.old_range().end, new))
+        })
     }
 
     pub fn write_hunks(&self, out: &mut impl Write) -> io::Result<()> {

@@ -53,6 +53,10 @@ pub enum Cause {
     Manual,
     Interval,
     Rollback,
+    /// Taken by itself, before a sync changes files.
+    Sync,
+    /// Reverses an undo, a redo, a merge, or a sync that was told to overwrite.
+    Merge,
 }
 
 impl Cause {
@@ -61,6 +65,8 @@ impl Cause {
             Self::Manual => "manual",
             Self::Interval => "interval",
             Self::Rollback => "rollback",
+            Self::Sync => "sync",
+            Self::Merge => "merge",
         }
     }
 }
@@ -145,7 +151,7 @@ pub fn finish(db: &Connection, tree: TreeId, config: &WorkspaceConfig) -> Result
 }
 
 pub fn remove(db: &Connection, tree: TreeId) -> Result<()> {
-    for table in ["inodes", "entries", "snapshots", "unsealed", "workspaces"] {
+    for table in ["inodes", "entries", "snapshots", "facts", "unsealed", "workspaces"] {
         db.execute(&format!("DELETE FROM {table} WHERE tree = ?"), [tree.0])?;
     }
     Ok(())

@@ -84,6 +84,17 @@ impl Content {
         Ok(Self { size: bytes.len() as u64, root })
     }
 
+    pub fn put(chunks: &Chunks, bytes: &[u8]) -> Result<Self> {
+        if bytes.len() <= CHUNK {
+            return Self::put_small(chunks, bytes);
+        }
+        let mut pieces = Vec::new();
+        for (index, piece) in (0..).zip(bytes.chunks(CHUNK)) {
+            pieces.extend(Some((index, put_piece(chunks, piece)?)).filter(|p| p.1 != Digest::HOLE));
+        }
+        Self::from_pieces(chunks, bytes.len() as u64, pieces)
+    }
+
     /// The content of a file of several chunks, from those that are not holes, by ascending index.
     pub fn from_pieces(chunks: &Chunks, size: u64, pieces: Vec<(u64, Digest)>) -> Result<Self> {
         let fanout = FANOUT as u64;

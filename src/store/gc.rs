@@ -15,7 +15,7 @@ use super::content::{self, Content, Digest};
 use super::database::from_blob;
 use super::inode::Inode;
 use super::prune::{Keep, Surplus};
-use super::{Store, sealer};
+use super::{Store, facts, sealer};
 use crate::error::{Context, Result};
 
 /// Chunks to a transaction. Each may dirty a page of its own, and the disk may be full.
@@ -119,6 +119,7 @@ impl Store {
         let (reached, walked) = Default::default();
         let mut marks = Marks { chunks: self.chunks(), reached, walked };
         sealer::unsealed(db)?.iter().try_for_each(|(_, _, file)| marks.mark(&file.content))?;
+        facts::for_each_content(db, |content| marks.mark(content))?;
         let surplus =
             keep.iter().map(|keep| Surplus::find(db, keep, |inode| marks.mark(&inode.content)));
         let surplus = surplus.collect::<Result<_>>()?;

@@ -139,6 +139,20 @@ impl Inode {
         self.file_type() == libc::S_IFLNK
     }
 
+    pub fn noun(&self) -> &'static str {
+        match self.file_type() {
+            libc::S_IFREG => "file",
+            libc::S_IFDIR => "directory",
+            libc::S_IFLNK => "symlink",
+            _ => "special file",
+        }
+    }
+
+    /// A new directory with this inode's owner.
+    pub fn directory_for(&self) -> Self {
+        Self::new(libc::S_IFDIR | 0o755, self.uid, self.gid, Time::now())
+    }
+
     pub fn has_other_names(&self) -> bool {
         self.nlink > 1 && !self.is_dir()
     }

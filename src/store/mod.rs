@@ -9,6 +9,7 @@ mod committer;
 mod content;
 mod database;
 mod draft;
+pub mod facts;
 mod files;
 mod fsck;
 mod gc;

@@ -133,7 +133,7 @@ impl Pipeline {
         let Submission { record, origin, demand, data: bytes, draft } = submission;
         let (tree, data) = (record.tree, &*self.data);
         let effects = record.transaction.as_ref().map(|transaction| &transaction.effects);
-        let rows = 1 + effects.map_or(0, |e| e.inodes.len() + e.entries.len()) as u64;
+        let rows = 1 + effects.map_or(0, |e| e.rows());
         let load = Load { rows, bytes: bytes.len() as u64 };
         self.backlog.admit(tree, demand == Demand::Grows)?;
         let to_seal = record.edit.as_ref().map_or(0, |edit| edit.bytes_to_seal(load.bytes));

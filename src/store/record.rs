@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::catalog::Snapshot;
 use super::content::{CHUNK, Digest, FANOUT, depth};
+use super::facts::FactChange;
 use super::inode::{Ino, Inode, Link, Time, TreeId};
 use crate::audit::Event;
 
@@ -55,8 +56,18 @@ pub struct Effects {
     pub entries: Vec<(Link, Option<Ino>)>,
     /// New, or replacing the one of its seq.
     pub snapshot: Option<Snapshot>,
+    pub facts: Vec<FactChange>,
     /// The file whose content the event names, where that is still to be hashed.
     pub names_content_of: Option<Ino>,
+}
+
+impl Effects {
+    /// How many rows of the usual size they take in the database.
+    pub(super) fn rows(&self) -> u64 {
+        let facts =
+            self.facts.iter().map(|fact| 1 + fact.json.as_deref().map_or(0, str::len) / 256);
+        (self.inodes.len() + self.entries.len() + facts.sum::<usize>()) as u64
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

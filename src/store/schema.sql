@@ -52,3 +52,12 @@ CREATE TABLE chunks (
     digest BLOB PRIMARY KEY, pack INTEGER NOT NULL, offset INTEGER NOT NULL,
     length INTEGER NOT NULL, crc INTEGER NOT NULL, encoding INTEGER NOT NULL
 ) WITHOUT ROWID;
+
+-- What a workspace knows besides its files, as JSON. Contents are those that the value holds.
+CREATE TABLE facts (
+    tree INTEGER NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL,
+    value TEXT NOT NULL, contents BLOB,
+    PRIMARY KEY (tree, kind, key)
+);
+CREATE INDEX facts_by_kind ON facts (kind, tree);
+CREATE INDEX facts_with_contents ON facts (tree) WHERE contents IS NOT NULL;

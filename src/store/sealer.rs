@@ -14,6 +14,7 @@ use super::catalog::{self, Snapshot, Tip};
 use super::content::Content;
 use super::database::from_blob;
 use super::draft::{Draft, Source};
+use super::facts::FactChange;
 use super::inode::{Ino, NOW, Time, TreeId};
 use super::journal::Position;
 use super::rebuild::rebuild;
@@ -81,6 +82,7 @@ pub struct TreeBatch {
     pub tip: Tip,
     pub events: Vec<Linked>,
     pub snapshots: Vec<Snapshot>,
+    pub facts: Vec<FactChange>,
 }
 
 struct Edited {
@@ -198,6 +200,7 @@ impl Sealer {
             event.payload.content = Some(policy.retry(|| last_content(data, tree, ino))?.id());
         }
         batch.snapshots.extend(effects.snapshot);
+        batch.facts.extend(effects.facts);
         batch.tip.micros = event.micros;
         batch.events.push(chain.link(event, origin));
         batch.tip.head = chain.head();
@@ -222,6 +225,7 @@ impl Sealer {
             identity: batch.identity.clone(),
             events: std::mem::take(&mut batch.events),
             snapshots: std::mem::take(&mut batch.snapshots),
+            facts: std::mem::take(&mut batch.facts),
             ..*batch
         });
         Ok(Batch { position, trees: trees.collect(), versions: self.data.versions.cut(), unsealed })
@@ -238,7 +242,8 @@ fn start_tree(data: &Data, tree: TreeId) -> Result<(Chain, TreeBatch)> {
         || Error::new(Reason::Damaged, "the journal names a workspace that is not stored");
     let catalog::Listed { identity, tip, .. } = listed.ok_or_else(unknown)?;
     let chain = Chain::new(identity.clone(), tip.head);
-    Ok((chain, TreeBatch { tree, identity, tip, events: Vec::new(), snapshots: Vec::new() }))
+    let (events, snapshots, facts) = Default::default();
+    Ok((chain, TreeBatch { tree, identity, tip, events, snapshots, facts }))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod create;
 mod directory;
 mod edits;
+pub mod facts;
 mod handles;
 mod history;
 mod import;

@@ -77,11 +77,14 @@ impl Workspaces {
         self.loaded.lock().retain(|&tree, workspace| {
             let is_saved = || {
                 let listed = self.store.database().read(|db| catalog::by_tree(db, tree));
-                let state = workspace.state.lock();
+                let mut state = workspace.state.lock();
                 let has_all_events = matches!(listed, Ok(Some(l)) if l.tip.head.seq == state.head);
+                if has_all_events {
+                    state.facts.forget_saved();
+                }
                 has_all_events && !state.edits.has_unsealed()
             };
-            let stays = Arc::strong_count(workspace) > 1 || !is_saved();
+            let stays = !is_saved() || Arc::strong_count(workspace) > 1;
             if !stays {
                 self.save_budget(workspace);
             }

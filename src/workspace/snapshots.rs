@@ -117,6 +117,8 @@ pub fn describe(snapshot: &Snapshot) -> SnapshotInfo {
         Cause::Manual => "taken on request",
         Cause::Interval => "taken by snapshot_interval",
         Cause::Rollback => "reverses a rollback",
+        Cause::Sync => "taken before a sync",
+        Cause::Merge => "reverses a merge or an undo",
     };
     SnapshotInfo {
         id: snapshot_id(snapshot.seq),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::edits::Edits;
+use super::facts::Facts;
 use super::handles::Handles;
 use super::live::LiveTree;
 use super::lookups::Lookups;
@@ -31,6 +32,7 @@ pub struct State {
     pub micros: i64,
     pub snapshots: BTreeMap<Seq, Snapshot>,
     pub changes_since_snapshot: u64,
+    pub facts: Facts,
     /// Before this, only snapshots and `base` can still be read.
     pub horizon: Seq,
     pub budget: Budget,
@@ -63,6 +65,7 @@ impl State {
         Self {
             id: listed.tree,
             tree: LiveTree::new(store.clone(), listed.tree, listed.tip.next_ino),
+            facts: Facts::new(store.clone(), listed.tree),
             store,
             edits: Edits::default(),
             handles: Handles::default(),
@@ -124,6 +127,7 @@ impl State {
             self.changes_since_snapshot += u64::from(kind::CHANGES.contains(&kind));
         }
         self.snapshots.extend(effects.snapshot.map(|snapshot| (snapshot.seq, snapshot)));
+        self.facts.apply(effects.facts);
         Ok(seq)
     }
 

@@ -1,0 +1,44 @@
+//! Snapshots and rollback.
+
+use std::sync::Arc;
+
+use super::{Client, Daemon, Serve};
+use crate::api::{Pin, Rollback, RolledBack, Snapshot, SnapshotInfo, Snapshots};
+use crate::error::Result;
+use crate::inspect::Sink;
+use crate::workspace::{RollbackOptions, describe_snapshot};
+
+impl Serve for Snapshot {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<SnapshotInfo> {
+        let workspace = daemon.workspace(&self.target)?;
+        Ok(describe_snapshot(&workspace.snapshot(self.label, self.pin, &client.origin()?)?))
+    }
+}
+
+impl Serve for Snapshots {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
+        let snapshots = daemon.workspace(&self.target)?.snapshots();
+        snapshots.iter().try_for_each(|snapshot| client.item(&describe_snapshot(snapshot)))
+    }
+}
+
+impl Serve for Pin {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<SnapshotInfo> {
+        let workspace = daemon.workspace(&self.target)?;
+        Ok(describe_snapshot(&workspace.pin(&self.reference, self.pinned, &client.origin()?)?))
+    }
+}
+
+impl Serve for Rollback {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<RolledBack> {
+        let workspace = daemon.workspace(&self.target)?;
+        let paths = daemon.resolve(&workspace, &self.target, &self.paths)?;
+        let options = RollbackOptions { paths, dry_run: self.dry_run, touch: self.touch };
+        let report = workspace.rollback(&self.to, &options, &client.origin()?)?;
+        let mounts = daemon.mounts.of(&workspace.identity.id);
+        for mount in mounts.iter().filter(|mount| mount.at.is_none()) {
+            report.moved.iter().try_for_each(|dir| client.item(&mount.path.join(dir)))?;
+        }
+        Ok(report)
+    }
+}

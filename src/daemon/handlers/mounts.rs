@@ -1,0 +1,19 @@
+//! Mounting and unmounting.
+
+use std::sync::Arc;
+
+use super::{Client, Daemon, Serve};
+use crate::api::{Mount, MountInfo, Unmount, Unmounted};
+use crate::error::Result;
+
+impl Serve for Mount {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<MountInfo> {
+        daemon.mount(self, client.origin()?)
+    }
+}
+
+impl Serve for Unmount {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Unmounted> {
+        daemon.mounts.remove(self, client.origin()?)
+    }
+}

@@ -1,0 +1,68 @@
+//! The stored form of what a workspace knows besides its files.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+
+use super::content::Content;
+use super::database::{from_blob, to_blob};
+use super::inode::TreeId;
+use crate::error::Result;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FactChange {
+    pub kind: Cow<'static, str>,
+    pub key: String,
+    /// None removes the fact.
+    pub json: Option<Arc<str>>,
+    pub contents: Vec<Content>,
+}
+
+impl FactChange {
+    pub(super) fn save(&self, db: &Connection, tree: TreeId) -> Result<()> {
+        let Self { kind, key, json, contents } = self;
+        let Some(json) = json else {
+            let delete = "DELETE FROM facts WHERE tree = ? AND kind = ? AND key = ?";
+            db.prepare_cached(delete)?.execute(params![tree.0, kind, key])?;
+            return Ok(());
+        };
+        let contents = (!contents.is_empty()).then(|| to_blob(contents)).transpose()?;
+        let mut insert = db.prepare_cached("REPLACE INTO facts VALUES (?, ?, ?, ?, ?)")?;
+        insert.execute(params![tree.0, kind, key, json, contents])?;
+        Ok(())
+    }
+}
+
+pub fn get(db: &Connection, tree: TreeId, kind: &str, key: &str) -> Result<Option<Arc<str>>> {
+    let query = "SELECT value FROM facts WHERE tree = ? AND kind = ? AND key = ?";
+    let mut query = db.prepare_cached(query)?;
+    Ok(query.query_row(params![tree.0, kind, key], |row| row.get(0)).optional()?)
+}
+
+/// The last `limit` keys of a kind, in descending order.
+pub fn keys(db: &Connection, tree: TreeId, kind: &str, limit: usize) -> Result<Vec<String>> {
+    let query = "SELECT key FROM facts WHERE tree = ? AND kind = ? ORDER BY key DESC LIMIT ?";
+    let (mut query, limit) = (db.prepare_cached(query)?, limit.min(i64::MAX as usize));
+    Ok(query
+        .query_map(params![tree.0, kind, limit], |row| row.get(0))?
+        .collect::<Result<_, _>>()?)
+}
+
+/// The workspaces that had a fact of this kind at the last checkpoint.
+pub fn trees_with(db: &Connection, kind: &str) -> Result<Vec<TreeId>> {
+    let mut query = db.prepare_cached("SELECT DISTINCT tree FROM facts WHERE kind = ?")?;
+    Ok(query.query_map([kind], |row| row.get(0).map(TreeId))?.collect::<Result<_, _>>()?)
+}
+
+pub(super) fn for_each_content(
+    db: &Connection,
+    mut visit: impl FnMut(&Content) -> Result<()>,
+) -> Result<()> {
+    let mut query = db.prepare("SELECT contents FROM facts WHERE contents IS NOT NULL")?;
+    for contents in query.query_map([], |row| from_blob::<Vec<Content>>(row, 0))? {
+        contents?.iter().try_for_each(&mut visit)?;
+    }
+    Ok(())
+}
