@@ -3,6 +3,7 @@
 //! `docs/architecture.md` explains how the modules fit together.
 
 pub mod api;
+pub mod attribution;
 pub mod audit;
 pub mod cli;
 pub mod client;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{self, Receiver, Sender};
 use foldhash::HashMap;
 
+use crate::attribution::Attribution;
 use crate::audit::{Actor, Origin, mask};
 use crate::path::RawPath;
 
@@ -19,15 +20,14 @@ const WAIT_FOR_COMMAND: Duration = Duration::from_millis(10);
 /// A thread's id can pass to another process while its own lives on, but not this fast.
 const TRUST_FOR: Duration = Duration::from_secs(1);
 const MOST_KNOWN: usize = 64;
+/// Bounds a search through ancestors that keep dying under it.
+const MOST_ANCESTORS: usize = 1 << 16;
 /// The kernel's `PF_FORKNOEXEC`.
 const HAS_NOT_EXECUTED: u64 = 0x40;
 
 /// Describes a process that is not waiting for one of this daemon's mounts.
 pub fn describe(agent: &str, pid: u32, uid: u32) -> Arc<Origin> {
-    origin(Actor { command: command(pid), ..without_command(agent, pid, uid) })
-}
-
-fn origin(actor: Actor) -> Arc<Origin> {
+    let actor = Actor { command: command(pid), ..without_command(agent, pid, uid) };
     Arc::new(Origin { actor, ..Origin::default() })
 }
 
@@ -51,11 +51,34 @@ fn command(pid: u32) -> Option<String> {
         .filter(|line| !line.is_empty())
 }
 
-fn process_of(thread: u32) -> Option<u32> {
+/// One of the first numbers in `/proc/PID/status`, which unlike `stat` waits for no `exec`.
+fn status_field(thread: u32, name: &str) -> Option<u32> {
     let mut status = [0; 256];
     let length = File::open(format!("/proc/{thread}/status")).ok()?.read(&mut status).ok()?;
     let status = String::from_utf8_lossy(&status[..length]);
-    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+    status.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+}
+
+pub fn parent_of(pid: u32) -> Option<u32> {
+    status_field(pid, "PPid:")
+}
+
+/// The process itself counts. What the daemon started is not the work of whoever started it.
+pub fn nearest_ancestor(pid: u32, is_wanted: impl Fn(u32) -> bool) -> Option<u32> {
+    let (mut at, own, mut gone) = (pid, std::process::id(), None);
+    for _ in 0..MOST_ANCESTORS {
+        if is_wanted(at) {
+            return Some(at);
+        }
+        at = match parent_of(at) {
+            Some(parent) if parent == 0 || parent == own => break,
+            Some(parent) => parent,
+            // An ancestor has just ended, and its children have a new parent.
+            None if at != pid && gone.replace(at) != Some(at) => pid,
+            None => break,
+        };
+    }
+    None
 }
 
 /// Notices, without taking the mmap lock, that a process has executed another program or ended.
@@ -134,6 +157,8 @@ struct Known {
     origin: Arc<Origin>,
     witness: Option<Witness>,
     since: Instant,
+    /// That of the attribution, when the origin was made.
+    epoch: u64,
     /// The command, if it did not come in time.
     late: Option<Receiver<Command>>,
 }
@@ -141,25 +166,27 @@ struct Known {
 /// The callers of one mount, by thread id.
 pub struct Processes {
     agent: String,
+    attribution: Arc<Attribution>,
     known: HashMap<u32, Known>,
     reader: Option<Sender<(u32, Sender<Command>)>>,
 }
 
 impl Processes {
-    pub fn new(agent: String) -> Self {
-        Self { agent, known: HashMap::default(), reader: None }
+    pub fn new(agent: String, attribution: Arc<Attribution>) -> Self {
+        Self { agent, attribution, known: HashMap::default(), reader: None }
     }
 
     /// Safe in a request's handler. `thread` is 0 for a caller in an unrelated PID namespace.
     pub fn identify(&mut self, thread: u32, uid: u32) -> Arc<Origin> {
         if let Some(known) = self.known.get_mut(&thread)
             && known.origin.actor.uid == uid
+            && known.epoch == self.attribution.epoch()
             && known.since.elapsed() < TRUST_FOR
             && known.witness.as_ref().is_none_or(Witness::sees_no_change)
         {
             if let Some(command) = known.late.as_ref().and_then(|late| late.try_recv().ok()) {
-                (known.origin, known.late) =
-                    (origin(Actor { command, ..known.origin.actor.clone() }), None);
+                Arc::make_mut(&mut known.origin).actor.command = command;
+                known.late = None;
             }
             return known.origin.clone();
         }
@@ -176,15 +203,17 @@ impl Processes {
     }
 
     fn meet(&mut self, thread: u32, uid: u32) -> Known {
-        let pid = process_of(thread).unwrap_or(thread);
+        let pid = status_field(thread, "Tgid:").unwrap_or(thread);
         let witness = Witness::of(pid);
         let pending = self.ask_for_command(pid);
-        let actor = without_command(&self.agent, pid, uid);
+        let epoch = self.attribution.epoch();
+        let mut origin = self.attribution.trace(without_command(&self.agent, pid, uid));
         let (command, late) = match pending.recv_timeout(WAIT_FOR_COMMAND) {
             Ok(command) => (command, None),
             Err(_) => (None, Some(pending)),
         };
-        Known { origin: origin(Actor { command, ..actor }), witness, since: Instant::now(), late }
+        origin.actor.command = command;
+        Known { origin: Arc::new(origin), witness, since: Instant::now(), epoch, late }
     }
 
     fn ask_for_command(&mut self, pid: u32) -> Receiver<Command> {

@@ -30,14 +30,16 @@ pub mod kind {
     pub const SNAPSHOT: &str = "snapshot";
     pub const PIN: &str = "pin";
     pub const ROLLBACK: &str = "rollback";
+    pub const TASK_START: &str = "task_start";
+    pub const TASK_END: &str = "task_end";
 
     /// The types of operations that change the tree.
     pub const CHANGES: [&str; 10] =
         [CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK, SYMLINK];
 
-    pub const ALL: [&str; 19] = [
+    pub const ALL: [&str; 21] = [
         OPEN, LIST, LOOKUP, CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK,
-        SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK,
+        SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK, TASK_START, TASK_END,
     ];
 }
 

@@ -33,11 +33,11 @@ pub const WORKSPACE: Keys = Keys {
         "physical",
         "exclude",
         "view",
+        "sandbox",
         "lifecycle",
     ],
     unsupported: &[
         "agents",
-        "sandbox",
         "limits",
         "inherits",
         "overrides",
@@ -63,6 +63,12 @@ pub const VIEW: Keys = Keys {
     unsupported: &["ask"],
 };
 
+pub const SANDBOX: Keys = Keys {
+    position: "under `sandbox`",
+    supported: &["mode", "writable", "readable", "network"],
+    unsupported: &[],
+};
+
 pub const LIFECYCLE: Keys = Keys {
     position: "under `lifecycle`",
     supported: &[
@@ -76,7 +82,7 @@ pub const LIFECYCLE: Keys = Keys {
     unsupported: &[],
 };
 
-const SECTIONS: [&Keys; 5] = [&TOP, &WORKSPACE, &PHYSICAL, &VIEW, &LIFECYCLE];
+const SECTIONS: [&Keys; 6] = [&TOP, &WORKSPACE, &PHYSICAL, &VIEW, &SANDBOX, &LIFECYCLE];
 
 impl Keys {
     fn recognise(&self, written: &str, place: &Place) -> Result<&'static str> {

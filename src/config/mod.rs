@@ -6,6 +6,7 @@
 
 mod keys;
 mod rules;
+mod sandbox;
 mod schema;
 mod select;
 mod template;
@@ -18,6 +19,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::sandbox::{SandboxConfig, SandboxMode};
 pub use self::select::{Loaded, Selection, load, select};
 pub use self::template::template;
 pub use self::values::{check_name, parse_duration, parse_size};
@@ -38,6 +40,7 @@ pub struct WorkspaceConfig {
     pub root: Option<RawPath>,
     pub exclude: Vec<String>,
     pub view: ViewConfig,
+    pub sandbox: SandboxConfig,
     pub lifecycle: Lifecycle,
 }
 

@@ -6,7 +6,7 @@ use super::keys::{self, Field, Section};
 use super::rules::Rules;
 use super::values::{check_name, parse_duration};
 use super::yaml::{self, Place};
-use super::{Class, Lifecycle, OnTaskEnd, ViewConfig, WorkspaceConfig};
+use super::{Class, Lifecycle, OnTaskEnd, SandboxConfig, ViewConfig, WorkspaceConfig};
 use crate::error::{Error, Reason, Result};
 
 pub struct Document {
@@ -72,6 +72,7 @@ fn declaration(field: Field) -> Result<Declaration> {
             snapshots: view.read("snapshots", Field::flag)?,
             secrets: vec![],
         },
+        sandbox: SandboxConfig::read(&workspace)?,
         lifecycle: lifecycle(&workspace.section("lifecycle", &keys::LIFECYCLE)?)?,
     };
     Ok(Declaration {

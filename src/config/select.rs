@@ -181,7 +181,7 @@ impl File {
 
 impl Entry {
     fn new(declared: Declaration, file: &Path) -> Self {
-        let dir = file.parent().filter(|dir| *dir != Path::new("")).unwrap_or(Path::new("."));
+        let dir = declared.place.dir();
         let root = match &declared.root {
             Some((written, place)) => Some(
                 expand(written, dir)
@@ -248,7 +248,7 @@ fn own_file(dir: &Path) -> Result<Option<PathBuf>> {
     }
 }
 
-fn expand(written: &str, dir: &Path) -> Result<PathBuf> {
+pub(super) fn expand(written: &str, dir: &Path) -> Result<PathBuf> {
     let Ok(rest) = Path::new(written).strip_prefix("~") else { return Ok(dir.join(written)) };
     std::env::home_dir().map(|home| home.join(rest)).ok_or_else(|| {
         Error::new(Reason::MissingRoot, "there is no home directory for `~`").hint("set HOME")

@@ -37,6 +37,12 @@ impl Place {
         self.mark(Error::new(Reason::BadConfig, cause))
     }
 
+    /// Where the file's relative paths start.
+    pub fn dir(&self) -> &Path {
+        let parent = self.file.as_path().parent();
+        parent.filter(|dir| *dir != Path::new("")).unwrap_or(Path::new("."))
+    }
+
     /// Says that the error arose here.
     pub fn mark(&self, error: Error) -> Error {
         let error = error.detail("file", self.file.encoded()).detail("line", self.line);

@@ -49,7 +49,8 @@ pub struct Adapter {
 
 impl Adapter {
     pub fn new(session: Arc<Session>, agent: String, notifier: Arc<OnceLock<Notifier>>) -> Self {
-        let (processes, follower) = (Processes::new(agent).into(), Follower::new().into());
+        let processes = Processes::new(agent, session.workspace.attribution()).into();
+        let follower = Follower::new().into();
         Self {
             session,
             processes,

@@ -57,6 +57,8 @@ pub enum Cause {
     Sync,
     /// Reverses an undo, a redo, a merge, or a sync that was told to overwrite.
     Merge,
+    /// At the start or end of a task, or before a tool call.
+    Step,
 }
 
 impl Cause {
@@ -65,6 +67,7 @@ impl Cause {
             Self::Manual => "manual",
             Self::Interval => "interval",
             Self::Rollback => "rollback",
+            Self::Step => "step",
             Self::Sync => "sync",
             Self::Merge => "merge",
         }

@@ -15,6 +15,7 @@ mod rollback;
 pub mod session;
 mod snapshots;
 mod state;
+pub mod tasks;
 mod trim;
 mod upkeep;
 mod watch;
@@ -56,7 +57,9 @@ pub struct Workspace {
 impl Workspace {
     fn load(store: Arc<Store>, listed: Listed) -> Result<Self> {
         let snapshots = store.database().read(|db| catalog::snapshots(db, listed.tree))?;
-        let state = Mutex::new(State::new(store.clone(), &listed, snapshots));
+        let mut state = State::new(store.clone(), &listed, snapshots);
+        state.steps.load(&state.facts)?;
+        let state = Mutex::new(state);
         let Listed { identity, config, .. } = listed;
         let (writer_left, is_snapshot_planned) = Default::default();
         let view = View::new(&config.view)?;

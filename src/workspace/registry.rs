@@ -17,6 +17,7 @@ use crate::store::catalog::{self, Listed};
 use crate::store::{Seq, Store, TreeId};
 
 const MOST_CANDIDATES_SHOWN: usize = 20;
+const DIED: &str = "the daemon died";
 
 pub struct Workspaces {
     pub store: Arc<Store>,
@@ -34,12 +35,22 @@ impl Workspaces {
             next_trim: Some(Instant::now()).into(),
         };
         for (tree, ino, file) in workspaces.store.unsealed()? {
-            workspaces.get(tree)?.state.lock().seal_recovered(ino, file)?;
+            workspaces.get_or_load(tree, |_| Ok(()))?.state.lock().seal_recovered(ino, file)?;
         }
+        // Only now, so that their last writes fall within them.
+        workspaces.loaded.lock().values().try_for_each(|loaded| loaded.abandon_tasks(DIED))?;
         Ok(Arc::new(workspaces))
     }
 
     pub fn get(&self, tree: TreeId) -> Result<Arc<Workspace>> {
+        self.get_or_load(tree, |workspace| workspace.abandon_tasks(DIED))
+    }
+
+    fn get_or_load(
+        &self,
+        tree: TreeId,
+        prepare: impl FnOnce(&Workspace) -> Result<()>,
+    ) -> Result<Arc<Workspace>> {
         let mut loaded = self.loaded.lock();
         if let Some(workspace) = loaded.get(&tree) {
             return Ok(workspace.clone());
@@ -48,6 +59,7 @@ impl Workspaces {
         let listed = listed.ok_or_else(|| Error::new(Reason::Damaged, "a workspace is missing"))?;
         self.check_record(&listed)?;
         let workspace = Arc::new(Workspace::load(self.store.clone(), listed)?);
+        prepare(&workspace).unwrap_or_else(|error| tracing::warn!("a task stays open: {error}"));
         loaded.insert(tree, workspace.clone());
         Ok(workspace)
     }
@@ -82,7 +94,7 @@ impl Workspaces {
                 if has_all_events {
                     state.facts.forget_saved();
                 }
-                has_all_events && !state.edits.has_unsealed()
+                has_all_events && !state.edits.has_unsealed() && !state.steps.has_open_task()
             };
             let stays = !is_saved() || Arc::strong_count(workspace) > 1;
             if !stays {
@@ -96,6 +108,7 @@ impl Workspaces {
     pub fn close(&self) -> Result<()> {
         let loaded = std::mem::take(&mut *self.loaded.lock());
         loaded.values().try_for_each(|workspace| workspace.state.lock().seal_all())?;
+        loaded.values().try_for_each(|workspace| workspace.abandon_tasks("the daemon stopped"))?;
         loaded.values().for_each(|workspace| self.save_budget(workspace));
         self.store.close()
     }

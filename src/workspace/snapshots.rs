@@ -34,6 +34,7 @@ impl State {
         commit.effects.snapshot = Some(snapshot.clone());
         self.commit(commit)?;
         self.changes_since_snapshot = 0;
+        self.last_change.get_or_insert(seq);
         Ok(Snapshot { micros: self.micros, ..snapshot })
     }
 
@@ -116,6 +117,7 @@ pub fn describe(snapshot: &Snapshot) -> SnapshotInfo {
         _ if snapshot.pinned => "pinned",
         Cause::Manual => "taken on request",
         Cause::Interval => "taken by snapshot_interval",
+        Cause::Step => "bounds a task or a step",
         Cause::Rollback => "reverses a rollback",
         Cause::Sync => "taken before a sync",
         Cause::Merge => "reverses a merge or an undo",

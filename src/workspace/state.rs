@@ -11,6 +11,7 @@ use super::facts::Facts;
 use super::handles::Handles;
 use super::live::LiveTree;
 use super::lookups::Lookups;
+use super::tasks::Steps;
 use super::watch::{SessionId, Watchers};
 use crate::audit::{Event, Origin, Outcome, Payload, kind};
 use crate::error::Result;
@@ -32,7 +33,10 @@ pub struct State {
     pub micros: i64,
     pub snapshots: BTreeMap<Seq, Snapshot>,
     pub changes_since_snapshot: u64,
+    /// The tree has not changed after this event. None until that is known.
+    pub last_change: Option<Seq>,
     pub facts: Facts,
+    pub steps: Steps,
     /// Before this, only snapshots and `base` can still be read.
     pub horizon: Seq,
     pub budget: Budget,
@@ -66,6 +70,7 @@ impl State {
             id: listed.tree,
             tree: LiveTree::new(store.clone(), listed.tree, listed.tip.next_ino),
             facts: Facts::new(store.clone(), listed.tree),
+            steps: Steps::new(listed.identity.clone()),
             store,
             edits: Edits::default(),
             handles: Handles::default(),
@@ -75,6 +80,7 @@ impl State {
             micros: listed.tip.micros,
             snapshots: snapshots.into_iter().map(|snapshot| (snapshot.seq, snapshot)).collect(),
             changes_since_snapshot: 0,
+            last_change: None,
             horizon: listed.horizon,
             budget: listed.budget,
             holds: HashMap::default(),
@@ -125,6 +131,10 @@ impl State {
         if !effects.inodes.is_empty() {
             self.store.note_garbage();
             self.changes_since_snapshot += u64::from(kind::CHANGES.contains(&kind));
+            self.last_change = Some(seq);
+        }
+        if !effects.inodes.is_empty() || outcome == Outcome::Denied {
+            self.steps.note(outcome, origin);
         }
         self.snapshots.extend(effects.snapshot.map(|snapshot| (snapshot.seq, snapshot)));
         self.facts.apply(effects.facts);

@@ -32,6 +32,7 @@ workspaces:
 fn every_key_loads_however_the_file_is_saved() {
     let scene = Scene::new();
     let expected = [WorkspaceConfig {
+        sandbox: Default::default(),
         name: "sales".into(),
         version: Some("1.10".into()),
         agent: Some("quoter".into()),
@@ -116,7 +117,7 @@ fn an_unknown_key_comes_with_its_line_and_the_nearest() {
 
 #[test]
 fn keys_of_features_that_this_version_lacks_are_refused() {
-    let keys = "agents sandbox limits inherits overrides required-indexes required_toolchains \
+    let keys = "agents limits inherits overrides required-indexes required_toolchains \
         required-files env-pinning cache-policy host allow-symlink on-drift drift-grace notify";
     for key in keys.split(' ') {
         refused(&workspace(&format!("{key}:\n  - a")), 4, &format!("`{key}` is not supported"));

@@ -1,0 +1,71 @@
+use std::process::{Command, Stdio};
+
+use super::*;
+use crate::config::WorkspaceConfig;
+use crate::home::Home;
+use crate::process::Processes;
+use crate::workspace::Workspaces;
+
+fn actor(agent: &str) -> Actor {
+    Actor { agent: agent.into(), ..Actor::default() }
+}
+
+fn open(home: &Home) -> (Arc<Workspaces>, Arc<Workspace>) {
+    let workspaces = Workspaces::open(home).unwrap();
+    if workspaces.list().unwrap().is_empty() {
+        let config = WorkspaceConfig { name: "demo".into(), ..WorkspaceConfig::default() };
+        workspaces.create(&config, &Arc::default(), &mut |_| Ok(())).unwrap();
+    }
+    let workspace = workspaces.get(workspaces.list().unwrap()[0].tree).unwrap();
+    (workspaces, workspace)
+}
+
+#[test]
+fn the_next_request_is_in_the_step_of_its_run_or_else_of_its_agent() {
+    let dir = tempfile::tempdir().unwrap();
+    let (_workspaces, workspace) = open(&Home::new(dir.path()));
+    let mut children = [(); 2].map(|()| Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
+    let [in_run, outside] = children.each_ref().map(|child| child.id());
+    let mut processes = Processes::new("a".into(), workspace.attribution());
+    let mut step_of = |pid| {
+        let origin = processes.identify(pid, 0);
+        origin.task_id.clone().zip(origin.step)
+    };
+    assert_eq!(step_of(in_run), None);
+
+    let run = workspace.start_task(Some("run"), Lane::Run(in_run), actor("a")).unwrap();
+    assert_eq!([step_of(in_run), step_of(outside)], [Some(("run".into(), 1)), None]);
+    workspace.start_task(Some("plain"), Lane::Agent("a".into()), actor("a")).unwrap();
+    assert!(workspace.start_task(None, Lane::Agent("a".into()), actor("a")).is_err());
+
+    let origin = Origin { actor: actor("a"), task_id: Some("run".into()), ..Origin::default() };
+    let origin = Arc::new(origin);
+    let event = |kind| Commit::new(kind, Payload::default(), &origin);
+    let call = workspace.state.lock().open_step(event("tool_call"), None).unwrap();
+    assert_eq!(step_of(in_run), Some(("run".into(), 3)));
+    assert_eq!(step_of(outside), Some(("plain".into(), 2)));
+    workspace.state.lock().close_step(event("tool_result"), call.began).unwrap();
+    assert_eq!(step_of(in_run), Some(("run".into(), 1)));
+
+    workspace.end_task(run.began, &Ending::default(), &actor("a")).unwrap();
+    assert_eq!(step_of(in_run), Some(("plain".into(), 2)));
+    assert_eq!(workspace.snapshots().len(), 1, "nothing changed after the first");
+    children.iter_mut().for_each(|child| drop(child.wait().unwrap()));
+}
+
+#[test]
+fn a_task_whose_daemon_died_has_failed_and_numbers_go_on() {
+    let dir = tempfile::tempdir().unwrap();
+    let home = Home::new(dir.path());
+    let (workspaces, workspace) = open(&home);
+    let task = workspace.start_task(None, Lane::Agent("a".into()), actor("a")).unwrap();
+    workspaces.store.stop();
+    drop((workspaces, workspace));
+
+    let (_workspaces, workspace) = open(&home);
+    let ended = workspace.state.lock().task(task.began).unwrap();
+    assert!(ended.failed && ended.ended.is_some());
+    workspace.start_task(None, Lane::Agent("a".into()), actor("a")).unwrap();
+    assert_eq!(Vec::from_iter(workspace.open_steps().iter().map(|open| open.step.number)), [2]);
+    assert_eq!(workspace.snapshots().len(), 1);
+}
