@@ -11,7 +11,7 @@ pub mod config;
 pub mod daemon;
 pub mod error;
 mod fuse;
-mod git;
+pub mod git;
 pub mod home;
 mod inspect;
 pub mod merge;

@@ -60,6 +60,8 @@ calls! {
         /// Reads the contents, to count lines.
         stat: bool,
         patch: bool,
+        /// Shows a renamed file as one deleted and one added.
+        no_renames: bool,
     } -> FileDiff, DiffSummary;
 
     /// Streams a file's bytes or a symlink's target, or a directory's entries as items.

@@ -86,6 +86,8 @@ pub enum ChangeStatus {
     Added,
     Deleted,
     Modified,
+    /// Only in a diff.
+    Renamed,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -111,6 +113,11 @@ pub struct RolledBack {
 pub struct FileDiff {
     pub path: RawPath,
     pub status: ChangeStatus,
+    /// Where a renamed file was, and how many percent of it stayed the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_path: Option<RawPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub similarity: Option<u8>,
     /// As git writes them: `100644`, `100755` or `120000`.
     pub old_mode: Option<String>,
     pub new_mode: Option<String>,

@@ -58,6 +58,7 @@ pub fn change_line(out: &mut Output, status: ChangeStatus, path: &RawPath) -> Re
         ChangeStatus::Added => (GREEN, b"A\t"),
         ChangeStatus::Deleted => (RED, b"D\t"),
         ChangeStatus::Modified => (YELLOW, b"M\t"),
+        ChangeStatus::Renamed => (YELLOW, b"R\t"),
     };
     out.contents(style, letter)?;
     out.line(path)

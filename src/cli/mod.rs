@@ -6,6 +6,7 @@ mod escape;
 pub mod format;
 mod mount_point;
 pub mod output;
+mod pager;
 mod unpack;
 
 use std::env;

@@ -2,13 +2,13 @@
 
 use std::env;
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use clap::builder::styling::AnsiColor;
 pub use clap::builder::styling::Style;
 use serde::Serialize;
 
-use super::escape;
+use super::{escape, pager};
 use crate::error::{Context, Error, Result};
 use crate::path::Printable;
 
@@ -20,12 +20,15 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
+type Writer = BufWriter<Box<dyn Write + Send>>;
+
 /// Buffered standard output.
 pub struct Output {
-    writer: BufWriter<Stdout>,
+    writer: Writer,
     terminal: bool,
     colour: bool,
     closed: bool,
+    is_paging: bool,
     /// The start of a character that [`contents`](Self::contents) has not seen the end of.
     unfinished: Vec<u8>,
 }
@@ -34,10 +37,11 @@ impl Output {
     pub fn stdout() -> Self {
         let terminal = io::stdout().is_terminal();
         Self {
-            writer: BufWriter::with_capacity(64 << 10, io::stdout()),
+            writer: BufWriter::with_capacity(64 << 10, Box::new(io::stdout())),
             terminal,
             colour: terminal && colour_allowed(),
             closed: false,
+            is_paging: false,
             unfinished: Vec::new(),
         }
     }
@@ -49,6 +53,21 @@ impl Output {
     /// Whether the reader has gone. Writes then fail, and the command ends without a message.
     pub fn is_closed(&self) -> bool {
         self.closed
+    }
+
+    /// On a terminal, shows all that `print` writes in the user's pager, its notes included.
+    pub fn paged(&mut self, print: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.flush()?;
+        let Some(mut pager) = self.terminal.then(pager::start).flatten() else {
+            return print(self);
+        };
+        let Some(input) = pager.stdin.take() else { return print(self) };
+        let mut paged =
+            Self { writer: BufWriter::new(Box::new(input)), is_paging: true, ..Self::stdout() };
+        let printed = print(&mut paged).and_then(|()| paged.flush());
+        let has_left = paged.closed;
+        drop(paged);
+        pager::wait(pager).and(if has_left { Ok(()) } else { printed })
     }
 
     /// Writes part of a line.
@@ -89,12 +108,18 @@ impl Output {
 
     /// Says something on standard error, after the results so far.
     pub fn note(&mut self, text: impl Display) -> Result<()> {
+        if self.is_paging {
+            return self.line(text);
+        }
         self.flush()?;
         stderr_line(&text.to_string());
         Ok(())
     }
 
     pub fn warn(&mut self, text: impl Display) -> Result<()> {
+        if self.is_paging {
+            return self.styled(YELLOW.bold(), "warning: ").and_then(|()| self.line(text));
+        }
         self.flush()?;
         labelled(YELLOW, "warning", &text.to_string());
         Ok(())
@@ -103,7 +128,7 @@ impl Output {
     fn write(
         &mut self,
         style: Style,
-        write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>,
+        write: impl FnOnce(&mut Writer) -> io::Result<()>,
     ) -> Result<()> {
         let out = &mut self.writer;
         let written = if self.colour {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Sink;
 use super::ignored::Ignored;
+use super::{Sink, renames};
 use crate::api::{ChangeStatus, DiffSummary, FileDiff};
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::RawPath;
@@ -20,12 +20,15 @@ pub struct DiffOptions<'a> {
     pub ignored: bool,
     pub stat: bool,
     pub patch: bool,
+    pub no_renames: bool,
 }
 
 struct Changed {
     path: RawPath,
     old: Option<Inode>,
     new: Option<Inode>,
+    /// The earlier path, and the similarity.
+    renamed: Option<(RawPath, u8)>,
 }
 
 pub fn diff(
@@ -45,7 +48,8 @@ pub fn diff(
         let side = |item: Option<Item>| {
             item.map(|item| item.inode).filter(|i| i.is_file() || i.is_symlink())
         };
-        let file = Changed { path: change.path, old: side(change.before), new: side(change.after) };
+        let (old, new) = (side(change.before), side(change.after));
+        let file = Changed { path: change.path, old, new, renamed: None };
         let is_chosen =
             options.paths.is_empty() || options.paths.iter().any(|p| file.path.is_within(p));
         if is_chosen && file.differs() {
@@ -61,7 +65,11 @@ pub fn diff(
     if !options.ignored {
         leave_out_ignored(&mut files, from, to, options)?;
     }
+    let ignored = (all - files.len()) as u64;
     files.sort_by(|a, b| a.path.cmp(&b.path));
+    if !options.no_renames {
+        join_renames(&mut files, to)?;
+    }
     if let Some(large) = files.iter().find(|file| options.patch && file.is_too_large()) {
         let cause = format!(
             "{} is over {} MiB, too large for a patch",
@@ -73,10 +81,22 @@ pub fn diff(
     for file in &files {
         file.send(to, options, sink).context(|| &file.path)?;
     }
-    Ok(DiffSummary {
-        ignored: (all - files.len()) as u64,
-        repositories: Vec::from_iter(repositories),
-    })
+    Ok(DiffSummary { ignored, repositories: Vec::from_iter(repositories) })
+}
+
+fn join_renames(files: &mut Vec<Changed>, state: &Held) -> Result<()> {
+    let only = |side: usize| -> (Vec<usize>, Vec<renames::File>) {
+        let alone = files.iter().enumerate().filter(|(_, file)| file.sides()[1 - side].is_none());
+        alone.filter_map(|(at, file)| Some((at, (&file.path, file.sides()[side]?)))).unzip()
+    };
+    let ((deleted_at, deleted), (added_at, added)) = (only(0), only(1));
+    for rename in renames::find(&deleted, &added, state.chunks())? {
+        let (from, to) = (deleted_at[rename.from], added_at[rename.to]);
+        files[to].old = files[from].old.take();
+        files[to].renamed = Some((files[from].path.clone(), rename.similarity));
+    }
+    files.retain(Changed::exists);
+    Ok(())
 }
 
 /// The `.git` that a path is or lies in.
@@ -98,7 +118,7 @@ fn leave_out_ignored(
     for path in options.paths {
         named_ignored.extend((before.has(path, true)? || after.has(path, true)?).then_some(path));
     }
-    for Changed { path, old, new } in files.iter() {
+    for Changed { path, old, new, .. } in files.iter() {
         if (old.is_none() || before.has(path, false)?)
             && (new.is_none() || after.has(path, false)?)
             && !named_ignored.iter().any(|named| path.is_within(named))
@@ -117,6 +137,10 @@ impl Changed {
         [self.old.as_ref(), self.new.as_ref()]
     }
 
+    fn exists(&self) -> bool {
+        self.old.is_some() || self.new.is_some()
+    }
+
     fn has_same_data(&self) -> bool {
         matches!(self.sides(), [Some(old), Some(new)] if old.same_data(new))
     }
@@ -131,7 +155,8 @@ impl Changed {
     }
 
     fn is_too_large(&self) -> bool {
-        self.sides().into_iter().flatten().any(|inode| inode.size() > MAX_PATCHED_BYTES)
+        let is_large = |inode: &Inode| inode.size() > MAX_PATCHED_BYTES;
+        !self.has_same_data() && self.sides().into_iter().flatten().any(is_large)
     }
 
     fn send(
@@ -143,6 +168,8 @@ impl Changed {
         let (mut text, mut lines) = (Vec::new(), None);
         if (options.patch || options.stat) && !self.is_too_large() {
             let read = |inode: &Inode| match inode.is_symlink() {
+                // A change of name or mode alone needs no contents.
+                _ if self.has_same_data() => Ok((inode.mode, Vec::new())),
                 true => Ok((inode.mode, inode.target().to_vec())),
                 false => inode.content.read_all(state.chunks()).map(|bytes| (inode.mode, bytes)),
             };
@@ -150,21 +177,27 @@ impl Changed {
             let (old, new) = (old?, new?);
             let [old, new] = [&old, &new]
                 .map(|side| side.as_ref().map(|(mode, bytes)| patch::Side { mode: *mode, bytes }));
+            let renamed = self.renamed.as_ref();
+            let renamed = renamed.map(|(from, n)| patch::Renamed { from, similarity: *n });
             lines = match options.patch {
-                true => patch::write(&self.path, old, new, &mut text)?,
+                true => patch::write(&self.path, renamed, old, new, &mut text)?,
                 false => patch::count(old.map_or(&[], |s| s.bytes), new.map_or(&[], |s| s.bytes)),
             };
         }
         let status = match self.sides() {
             [None, _] => ChangeStatus::Added,
             [_, None] => ChangeStatus::Deleted,
+            _ if self.renamed.is_some() => ChangeStatus::Renamed,
             _ => ChangeStatus::Modified,
         };
         let [old_mode, new_mode] = self.modes().map(|mode| mode.map(str::to_owned));
         let [old_size, new_size] = self.sides().map(|side| side.map(Inode::size));
+        let (old_path, similarity) = self.renamed.clone().unzip();
         sink.item(&FileDiff {
             path: self.path.clone(),
             status,
+            old_path,
+            similarity,
             old_mode,
             new_mode,
             old_size,

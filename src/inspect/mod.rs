@@ -3,6 +3,7 @@
 mod diff;
 mod export;
 mod ignored;
+mod renames;
 mod show;
 
 pub use self::diff::{DiffOptions, diff};

@@ -28,6 +28,13 @@ pub struct Side<'a> {
     pub bytes: &'a [u8],
 }
 
+/// Where a file was before it was renamed, and how many percent of it stayed the same.
+#[derive(Clone, Copy, Debug)]
+pub struct Renamed<'a> {
+    pub from: &'a [u8],
+    pub similarity: u8,
+}
+
 /// Git keeps only the type and the owner's execute bit.
 pub fn git_mode(mode: u32) -> &'static str {
     if is_symlink(mode) {
@@ -52,12 +59,13 @@ pub fn count(old: &[u8], new: &[u8]) -> Option<LineCounts> {
 /// Returns the lines added and removed; `None` if either side is binary.
 pub fn write(
     path: &[u8],
+    renamed: Option<Renamed>,
     old: Option<Side>,
     new: Option<Side>,
     out: &mut impl Write,
 ) -> io::Result<Option<LineCounts>> {
     if old.zip(new).is_some_and(|(old, new)| is_symlink(old.mode) != is_symlink(new.mode)) {
-        let counts = write(path, old, None, out)?.zip(write(path, None, new, out)?);
+        let counts = write(path, None, old, None, out)?.zip(write(path, None, None, new, out)?);
         return Ok(counts.map(|(old, new)| LineCounts { added: new.added, removed: old.removed }));
     }
     let [old_mode, new_mode] = [old, new].map(|side| side.map(|side| git_mode(side.mode)));
@@ -65,9 +73,14 @@ pub fn write(
     let (before, after) = (old_bytes.unwrap_or_default(), new_bytes.unwrap_or_default());
     let lines = LineDiff::new(before, after);
 
-    if (old_mode, old_bytes) != (new_mode, new_bytes) {
-        writeln!(out, "diff --git {} {}", name::quote("a/", path), name::quote("b/", path))?;
+    let old_path = renamed.map_or(path, |renamed| renamed.from);
+    if (old_path, old_mode, old_bytes) != (path, new_mode, new_bytes) {
+        writeln!(out, "diff --git {} {}", name::quote("a/", old_path), name::quote("b/", path))?;
         write_mode_change(old_mode, new_mode, out)?;
+    }
+    if let Some(Renamed { from, similarity }) = renamed {
+        let [from, to] = [from, path].map(|path| name::quote("", path));
+        writeln!(out, "similarity index {similarity}%\nrename from {from}\nrename to {to}")?;
     }
     if old_bytes != new_bytes {
         // Git applies a binary patch only to the very file that it names in full.
@@ -81,7 +94,7 @@ pub fn write(
     match &lines {
         _ if before == after => {}
         Some(lines) => {
-            writeln!(out, "--- {}", name::label("a/", old.and(Some(path))))?;
+            writeln!(out, "--- {}", name::label("a/", old.and(Some(old_path))))?;
             writeln!(out, "+++ {}", name::label("b/", new.and(Some(path))))?;
             lines.write_hunks(out)?;
         }

@@ -99,7 +99,7 @@ fn patch_between(old: &Tree, new: &Tree) -> Vec<u8> {
     for path in old.keys().chain(new.keys().filter(|path| !old.contains_key(path))) {
         let [old, new] =
             [old, new].map(|tree| tree.get(path).map(|(mode, bytes)| Side { mode: *mode, bytes }));
-        write(path, old, new, &mut patch).unwrap();
+        write(path, None, old, new, &mut patch).unwrap();
     }
     patch
 }
@@ -162,6 +162,20 @@ fn git_applies_random_patches() {
         let (old, new) = random_trees(&mut Rng::with_seed(seed));
         assert_applies(&patch_between(&old, &new), &[], &old, &new);
     }
+}
+
+#[test]
+fn git_applies_random_renames() {
+    let mut rng = Rng::with_seed(7);
+    let (old, mut new, mut patch) = (random_trees(&mut rng).0, Tree::new(), Vec::new());
+    for (from, before) in &old {
+        let to = RawPath([&pieces(&mut rng, NAME_PIECES, 2), &b"to"[..], from].concat());
+        let after = if before.0 == LINK { before.clone() } else { edit(&mut rng, before.clone()) };
+        let [a, b] = [before, &after].map(|(mode, bytes)| Some(Side { mode: *mode, bytes }));
+        write(&to, Some(Renamed { from, similarity: 60 }), a, b, &mut patch).unwrap();
+        new.insert(to, after);
+    }
+    assert_applies(&patch, &[], &old, &new);
 }
 
 #[test]

@@ -6,9 +6,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::api::{Diff, DiffSummary, FileDiff, LineCounts};
 use crate::cli::format::{Extended, bytes_member, change_line, count, pad};
-use crate::cli::output::{BOLD, CYAN, GREEN, PLAIN, RED};
+use crate::cli::output::{BOLD, CYAN, GREEN, PLAIN, RED, YELLOW};
 use crate::cli::{Context, Exit, Output};
-use crate::client::Part;
+use crate::client::{Client, Part};
 use crate::error::Result;
 use crate::path::RawPath;
 
@@ -39,32 +39,45 @@ pub struct Args {
     #[arg(long, conflicts_with = "name_status")]
     stat: bool,
 
-    /// List each file as added (A), deleted (D) or modified (M)
+    /// List each file as added (A), deleted (D), modified (M) or renamed (R)
     #[arg(long)]
     name_status: bool,
 
     /// Include the files that git ignores
     #[arg(long)]
     ignored: bool,
+
+    /// Show a renamed file as one deleted and one added
+    #[arg(long)]
+    no_renames: bool,
+
+    /// Write to the terminal itself, not to $WARDFS_PAGER, $PAGER or less
+    #[arg(long)]
+    no_pager: bool,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
-    let Args { from, to, paths, stat, name_status, ignored } = args;
+    let Args { from, to, paths, stat, name_status, ignored, no_renames, no_pager } = args;
     let (target, paths) = (context.target(), paths.iter().map(RawPath::from).collect());
     let patch = !stat && !name_status;
-    let call = Diff { target, from, to, paths, ignored, stat: !name_status, patch };
-    let mut client = context.client()?;
-    let out = &mut context.out;
+    let call = Diff { target, from, to, paths, ignored, stat: !name_status, patch, no_renames };
+    let (client, json) = (context.client()?, context.json);
+    let print = |out: &mut Output| print(out, client, call, json);
+    if json || no_pager { print(&mut context.out) } else { context.out.paged(print) }?;
+    Ok(Exit::Done)
+}
 
+fn print(out: &mut Output, mut client: Client, call: Diff, json: bool) -> Result<()> {
+    let (patch, name_status) = (call.patch, !call.stat);
     let mut files = Vec::new();
     let mut print = |file: FileDiff, text: Vec<u8>| {
-        if context.json {
+        if json {
             let more = patch.then(|| bytes_member(["patch", "patch_base64"], text));
             out.json(&Extended { reply: &file, more: more.unwrap_or_default() })
         } else if patch {
             print_patch(out, &text)
         } else if name_status {
-            change_line(out, file.status, &file.path)
+            print_name(out, &file)
         } else {
             files.push(file);
             Ok(())
@@ -85,8 +98,25 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     })?;
     current.map_or(Ok(()), |(file, text)| print(file, text))?;
     print_stat(out, &files)?;
-    note_omissions(out, &summary)?;
-    Ok(Exit::Done)
+    note_omissions(out, &summary)
+}
+
+fn print_name(out: &mut Output, file: &FileDiff) -> Result<()> {
+    let Some((old_path, similarity)) = file.old_path.as_ref().zip(file.similarity) else {
+        return change_line(out, file.status, &file.path);
+    };
+    out.contents(YELLOW, format!("R{similarity:03}\t").as_bytes())?;
+    out.contents(PLAIN, format!("{old_path}\t").as_bytes())?;
+    out.line(&file.path)
+}
+
+/// A file as `--stat` names it, with what its counts do not show.
+fn stat_name(file: &FileDiff) -> String {
+    let from = file.old_path.as_ref().map(|path| format!("{path} => ")).unwrap_or_default();
+    match (&file.old_mode, &file.new_mode) {
+        (Some(old), Some(new)) if old != new => format!("{from}{} (mode {new})", file.path),
+        _ => format!("{from}{}", file.path),
+    }
 }
 
 fn print_patch(out: &mut Output, patch: &[u8]) -> Result<()> {
@@ -106,7 +136,7 @@ fn print_patch(out: &mut Output, patch: &[u8]) -> Result<()> {
 }
 
 fn print_stat(out: &mut Output, files: &[FileDiff]) -> Result<()> {
-    let Some(widest) = files.iter().map(|file| file.path.to_string().width()).max() else {
+    let Some(widest) = files.iter().map(|file| stat_name(file).width()).max() else {
         return Ok(());
     };
     let counts = || files.iter().filter_map(|file| file.lines);
@@ -116,7 +146,7 @@ fn print_stat(out: &mut Output, files: &[FileDiff]) -> Result<()> {
         mark.repeat((lines * BAR_COLUMNS).div_ceil(most.max(BAR_COLUMNS)) as usize)
     };
     for file in files {
-        let path = pad(&file.path.to_string(), widest.min(PATH_COLUMNS));
+        let path = pad(&stat_name(file), widest.min(PATH_COLUMNS));
         let Some(LineCounts { added, removed }) = file.lines else {
             let [old, new] = [file.old_size, file.new_size].map(Option::unwrap_or_default);
             out.line(format_args!(" {path} | {:>digits$} {old} -> {new} bytes", "Bin"))?;

@@ -13,9 +13,15 @@ impl Serve for Diff {
         let from = workspace.at(Some(self.from.as_deref().unwrap_or("base")))?;
         let to = workspace.at(self.to.as_deref())?;
         let paths = &daemon.resolve(&workspace, &self.target, &self.paths)?;
-        let Diff { ignored, stat, patch, .. } = self;
-        let options =
-            DiffOptions { paths, root: workspace.config.root.as_ref(), ignored, stat, patch };
+        let Diff { ignored, stat, patch, no_renames, .. } = self;
+        let options = DiffOptions {
+            paths,
+            root: workspace.config.root.as_ref(),
+            ignored,
+            stat,
+            patch,
+            no_renames,
+        };
         inspect::diff(&from, &to, &options, client)
     }
 }

@@ -20,6 +20,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::api::ImportProgress;
 use crate::config::Class;
 use crate::error::{Context, Error, Reason, Result};
+use crate::git::OutsideRepository;
 use crate::mounts;
 use crate::path::RawPath;
 use crate::store::catalog::Listed;
@@ -240,6 +241,14 @@ impl Import<'_> {
             let path = dir.path.join(name.to_bytes());
             if self.skipped.contains(&path) {
                 let warning = format!("{path} was not imported: it is another mount, or the store");
+                self.result.lock().warnings.push(warning);
+                continue;
+            }
+            if *path == *b".git"
+                && let Some(outside) = OutsideRepository::of(self.root.as_path())
+            {
+                let (what, instead) = outside.describe();
+                let warning = format!("{what}, so .git was not imported; for git, {instead}");
                 self.result.lock().warnings.push(warning);
                 continue;
             }

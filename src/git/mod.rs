@@ -1,8 +1,11 @@
 //! Questions for git about the user's root. Nothing here runs a hook or a configured program.
 
+mod checkout;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Stdio};
 
+pub use self::checkout::{OutsideRepository, check_confinable, checkout_top};
 use crate::path::RawPath;
 
 const PATHS_PER_CALL: usize = 256;
