@@ -35,10 +35,6 @@ pub const WORKSPACE: Keys = Keys {
         "view",
         "sandbox",
         "lifecycle",
-    ],
-    unsupported: &[
-        "agents",
-        "limits",
         "inherits",
         "overrides",
         "required_indexes",
@@ -52,6 +48,7 @@ pub const WORKSPACE: Keys = Keys {
         "drift_grace",
         "notify",
     ],
+    unsupported: &["agents", "limits"],
 };
 
 pub const PHYSICAL: Keys =
@@ -79,6 +76,34 @@ pub const LIFECYCLE: Keys = Keys {
         "keep_last",
         "keep_within",
     ],
+    unsupported: &[],
+};
+
+/// The keys of an item of the contract: its own, and those that any item takes.
+macro_rules! item {
+    ($list:literal: $($key:literal),*) => {
+        Keys {
+            position: concat!("in an item of `", $list, "`"),
+            supported: &[$($key,)* "tier", "allow_symlink", "health", "rebuild"],
+            unsupported: &[],
+        }
+    };
+}
+
+pub const INDEX: Keys =
+    item!("required-indexes": "path", "name", "min_entries", "count", "version", "version_file");
+pub const TOOLCHAIN: Keys =
+    item!("required-toolchains": "name", "binaries", "version", "version_command");
+pub const PIN: Keys = item!("env-pinning": "key", "source", "value");
+pub const CACHE: Keys =
+    item!("cache-policy": "name", "path", "min_free_blocks", "max_size", "persistence");
+pub const FILE: Keys =
+    item!("required-files": "path", "name", "type", "min_size", "sha256", "writable");
+pub const HOST: Keys =
+    item!("host": "os", "arch", "container", "virtualenv", "sandbox", "min_tmp_space", "name");
+pub const HEALTH: Keys = Keys {
+    position: "under `health`",
+    supported: &["command", "url", "mountpoint", "timeout"],
     unsupported: &[],
 };
 
@@ -117,6 +142,10 @@ pub fn unsupported(key: &str, place: &Place) -> Error {
 pub struct Section<'a>(Vec<Field<'a>>);
 
 impl<'a> Section<'a> {
+    pub fn of(field: Field<'a>) -> Self {
+        Self(vec![field])
+    }
+
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
         self.0.iter().copied().find(|field| field.key == key)
     }

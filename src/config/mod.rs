@@ -1,9 +1,14 @@
 //! Configuration: from a YAML file to the checked form that the store keeps.
 //!
-//! `yaml` reads a tree that remembers its lines, `keys` lists what each section may hold, `schema`
-//! turns the tree into declarations, `rules` checks their patterns, and `select` picks among them
-//! and finds their roots. A new key takes an entry in `keys`, a line in `schema` and a field here.
+//! `yaml` reads a tree that remembers its lines, `keys` lists what each section may hold, `inherit`
+//! merges in the parents, `schema` turns the tree into declarations, `rules` checks their patterns,
+//! and `select` picks among them and finds their roots. A new key takes an entry in `keys`, a line
+//! in `schema` and a field here.
 
+pub mod contract;
+mod contract_items;
+mod inherit;
+mod inherit_merge;
 mod keys;
 mod rules;
 mod sandbox;
@@ -13,14 +18,19 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod values;
+pub mod version;
 mod yaml;
+mod yaml_edit;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::contract::Contract;
+pub use self::contract_items::is_variable;
+pub use self::inherit::{Parent, Source};
 pub use self::sandbox::{SandboxConfig, SandboxMode};
-pub use self::select::{Loaded, Selection, load, select};
+pub use self::select::{Loaded, Selection, load, reread, select};
 pub use self::template::template;
 pub use self::values::{check_name, parse_duration, parse_size};
 use crate::path::RawPath;
@@ -42,6 +52,9 @@ pub struct WorkspaceConfig {
     pub view: ViewConfig,
     pub sandbox: SandboxConfig,
     pub lifecycle: Lifecycle,
+    pub contract: Contract,
+    /// None if no file declared it.
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -138,7 +138,8 @@ impl RuleList {
     }
 
     fn check_beneath(&self, stricter: &Self) -> Result<()> {
-        for rule in self.positive() {
+        // A child may tighten what its parent allows.
+        for rule in self.positive().filter(|rule| !rule.place.is_inherited) {
             if let Some(cover) =
                 stricter.covering(&rule.pattern.parts, rule.pattern.dirs_only, rule)
             {

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use super::contract_items::Declared;
+use super::inherit::{self, Elders, Heir, Source};
 use super::keys::{self, Field, Section};
 use super::rules::Rules;
 use super::values::{check_name, parse_duration};
@@ -21,14 +23,23 @@ pub struct Declaration {
     /// As written.
     pub root: Option<(String, Place)>,
     pub rules: Rules,
-    /// Complete but for its name and root.
+    pub contract: Declared,
+    /// Complete but for its name, root and contract.
     pub config: WorkspaceConfig,
 }
 
-pub fn read(file: &Path) -> Result<Document> {
+pub fn read(file: &Path, mut elders: Elders) -> Result<Document> {
     let node = yaml::read(file)?;
     let top = Field::new("", &node).section(&keys::TOP)?;
     let (one, many) = (top.get("workspace"), top.get("workspaces"));
+    let mut declaration = |field: Field| {
+        let Heir { node, parents } = inherit::resolve(field, file, &mut elders)?;
+        let mut declared = declaration(Field { value: &node.value, ..field })?;
+        let (file, name) = (inherit::absolute(file), declared.name.clone());
+        declared.config.source =
+            Some(Source { file, name, parents, declaration: node.to_string() });
+        Ok(declared)
+    };
     let declarations = match Field::either(one, many, "`workspace` and `workspaces`")? {
         Some(field) if one.is_some() => vec![declaration(field)?],
         Some(field) => field.list()?.map(declaration).collect::<Result<_>>()?,
@@ -74,6 +85,8 @@ fn declaration(field: Field) -> Result<Declaration> {
         },
         sandbox: SandboxConfig::read(&workspace)?,
         lifecycle: lifecycle(&workspace.section("lifecycle", &keys::LIFECYCLE)?)?,
+        contract: Default::default(),
+        source: None,
     };
     Ok(Declaration {
         place: field.place.clone(),
@@ -82,6 +95,7 @@ fn declaration(field: Field) -> Result<Declaration> {
             .map(|root| root.path().map(|path| (path.into(), root.place.clone())))
             .transpose()?,
         rules,
+        contract: Declared::read(&workspace)?,
         config,
     })
 }
@@ -120,7 +134,7 @@ fn valid_name(what: &str, field: Field) -> Result<String> {
 }
 
 /// Reads a value with a parser that the command line shares, and blames its error on the file.
-fn from_text<T>(field: Field, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+pub fn from_text<T>(field: Field, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
     parse(field.text()?).map_err(|usage| {
         let error = Error::new(Reason::BadConfig, usage.cause()).detail("key", field.key);
         field.place.mark(error.hint(usage.next_step().unwrap_or("correct it")))

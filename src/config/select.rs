@@ -5,11 +5,13 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::contract::SecretSource;
+use super::inherit::Elders;
 use super::schema::{self, Declaration};
 use super::values::{check_name, name_after, quoted};
 use super::{FILE_NAME, WorkspaceConfig};
 use crate::error::{Error, Reason, Result};
-use crate::home::xdg_dir;
+use crate::home::{Home, xdg_dir};
 use crate::path::RawPath;
 
 #[derive(Debug, Default)]
@@ -33,6 +35,30 @@ pub fn load(file: &Path) -> Result<Loaded> {
     select_with(&Selection { name: None, from: None, file: Some(file), cwd: Path::new("") }, None)
 }
 
+/// The configuration as its files have it now, if they or a parent in the store have changed.
+/// The name and the root stay, and so does everything once the file is gone.
+pub fn reread(stored: &WorkspaceConfig, store: &Home) -> Result<Option<WorkspaceConfig>> {
+    let Some(source) = stored.source.as_ref().filter(|source| source.file.as_path().is_file())
+    else {
+        return Ok(None);
+    };
+    let elders = Elders::new(Some(store.clone()), &source.parents);
+    let file = File::read(source.file.as_path().into(), Origin::Named, elders)?;
+    let root = stored.root.as_ref().map(RawPath::as_path);
+    let is_it = |entry: &&Entry| match &source.name {
+        _ if file.is_single => true,
+        Some(_) => entry.declared.name == source.name,
+        None => entry.declared.name.is_none() && root.is_some_and(|root| entry.has_root(root)),
+    };
+    let Some(entry) = file.entries.iter().find(is_it) else { return Ok(None) };
+    if entry.declared.config.source == stored.source {
+        return Ok(None);
+    }
+    let mut config = entry.resolve(Some(&stored.name), root, &mut Vec::new())?;
+    (config.root, config.view.secrets) = (stored.root.clone(), stored.view.secrets.clone());
+    Ok(Some(config))
+}
+
 /// The workspaces to create.
 pub fn select(selection: &Selection) -> Result<Loaded> {
     let shared =
@@ -51,7 +77,8 @@ pub(super) fn select_with(selection: &Selection, shared: Option<&Path>) -> Resul
         None => (own_file(from.unwrap_or(cwd))?.map(|file| (file, Origin::Own)))
             .or(shared.filter(|file| exists(file)).map(|file| (file.into(), Origin::Shared))),
     };
-    let file = found.map(|(path, origin)| File::read(path, origin)).transpose()?;
+    let elders = Elders::new(Home::from_env().ok(), &[]);
+    let file = found.map(|(path, origin)| File::read(path, origin, elders)).transpose()?;
     let mut loaded = match &file {
         Some(file) => file.select(name, from)?,
         None => Loaded { workspaces: vec![undeclared(name, from)?], warnings: vec![] },
@@ -96,8 +123,8 @@ struct Entry {
 }
 
 impl File {
-    fn read(path: PathBuf, origin: Origin) -> Result<Self> {
-        let document = schema::read(&path)?;
+    fn read(path: PathBuf, origin: Origin, elders: Elders) -> Result<Self> {
+        let document = schema::read(&path, elders)?;
         let entries: Vec<_> =
             document.declarations.into_iter().map(|declared| Entry::new(declared, &path)).collect();
         let mut lines = HashMap::new();
@@ -221,8 +248,34 @@ impl Entry {
             undeclared(name, root.as_deref()).map_err(|_| {
                 place.error("a workspace has neither `name` nor `root`").hint("add one of them")
             })?;
-        Ok(WorkspaceConfig { name, root, ..config.clone() })
+        let declared_root = self.root.as_ref().and_then(|root| root.as_deref().ok());
+        let contract =
+            self.declared.contract.anchor(root.as_ref().map(RawPath::as_path), declared_root)?;
+        let mut config = WorkspaceConfig { name, root, contract, ..config.clone() };
+        guard_own_files(&mut config);
+        Ok(config)
     }
+}
+
+/// Keeps agents from changing the files that declare their workspace, and keeps the files of pinned
+/// secrets out of the store.
+fn guard_own_files(config: &mut WorkspaceConfig) {
+    let pattern = |path: &Path| Some(format!("/{}", path.to_str()?));
+    let parents = config.source.iter().flat_map(|source| &source.parents);
+    let files =
+        config.source.iter().map(|source| &source.file).chain(parents.flat_map(|p| &p.file));
+    for file in
+        files.flat_map(|file| [Some(file.as_path().into()), file.as_path().canonicalize().ok()])
+    {
+        let inside = || file.as_ref()?.strip_prefix(config.root.as_ref()?.as_path()).ok();
+        let rule = inside().filter(|path| *path != FILE_NAME).and_then(pattern);
+        let rule = rule.filter(|rule| !config.view.read_only.contains(rule));
+        config.view.read_only.extend(rule);
+    }
+    config.exclude.extend(config.contract.pins().filter_map(|pin| match &pin.source {
+        SecretSource::File(path) if path.as_path().is_relative() => pattern(path.as_path()),
+        _ => None,
+    }));
 }
 
 /// A workspace with every default.

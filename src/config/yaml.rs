@@ -30,6 +30,8 @@ const QUOTE_PATTERNS: &str = "put quotes around a pattern that starts with `!`, 
 pub struct Place {
     file: Rc<RawPath>,
     pub line: u64,
+    /// Whether what is here was written for a parent.
+    pub is_inherited: bool,
 }
 
 impl Place {
@@ -57,13 +59,13 @@ impl Display for Place {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub place: Place,
     pub value: Value,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Value {
     /// With its spelling, since `~` is also the home directory.
     Null(String),
@@ -74,7 +76,7 @@ pub enum Value {
 }
 
 pub fn read(path: &Path) -> Result<Node> {
-    let file = Rc::new(RawPath::from(path));
+    let file = RawPath::from(path);
     let refuse = |problem: &dyn Display, hint| {
         let cause = format!("cannot read {file}: {problem}");
         Error::new(Reason::BadConfig, cause).hint(hint).detail("file", file.encoded())
@@ -88,6 +90,12 @@ pub fn read(path: &Path) -> Result<Node> {
         return Err(refuse(&problem, "split it into several files"));
     }
     let text = str::from_utf8(&bytes).map_err(|error| refuse(&error, "save it as UTF-8"))?;
+    parse(text, path)
+}
+
+/// `path` names the text in errors.
+pub fn parse(text: &str, path: &Path) -> Result<Node> {
+    let file = Rc::new(RawPath::from(path));
     let text = text.trim_start_matches('\u{FEFF}');
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -106,7 +114,7 @@ pub fn read(path: &Path) -> Result<Node> {
 fn explain(error: &serde_saphyr::Error, text: &str, file: &Rc<RawPath>) -> Error {
     use serde_saphyr::Error::{DuplicateMappingKey, MultipleDocuments};
     let line = error.location().map_or(1, |location| location.line().max(1));
-    let place = Place { file: file.clone(), line };
+    let place = Place { file: file.clone(), line, is_inherited: false };
     let too_much = |cause| place.error(cause).hint("simplify the file, or split it into several");
     match (error.budget_breach(), error.original_error()) {
         _ if is_too_deep(error) => too_much(format!("nested more than {MAX_DEPTH} levels deep")),
@@ -153,7 +161,7 @@ fn is_too_deep(error: &serde_saphyr::Error) -> bool {
 }
 
 fn build(Tagged(raw, tag): RawNode, source: &str, file: &Rc<RawPath>) -> Result<Node> {
-    let place = Place { file: file.clone(), line: raw.defined.line().max(1) };
+    let place = Place { file: file.clone(), line: raw.defined.line().max(1), is_inherited: false };
     // Left alone, an unquoted exception such as `!.env` would vanish.
     if let Some(tag) = tag.filter(|tag| tag.starts_with('!') && tag != "!!str") {
         return Err(place

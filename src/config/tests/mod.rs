@@ -1,9 +1,11 @@
+mod contract;
+mod inherit;
 mod rules;
 mod schema;
 mod select;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -34,8 +36,15 @@ impl Scene {
     }
 
     fn load(&self, text: impl AsRef<[u8]>) -> Result<Loaded> {
-        load(&self.write("c.yaml", text))
+        settings(&self.write("c.yaml", text))
     }
+}
+
+/// What a file declares, without the note of where it came from.
+fn settings(file: &Path) -> Result<Loaded> {
+    let mut loaded = load(file)?;
+    loaded.workspaces.iter_mut().for_each(|workspace| workspace.source = None);
+    Ok(loaded)
 }
 
 /// A workspace on `app` whose further keys start on line 4.

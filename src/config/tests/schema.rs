@@ -54,6 +54,7 @@ fn every_key_loads_however_the_file_is_saved() {
             keep_last: Some(0),
             keep_within_seconds: Some(7200),
         },
+        ..WorkspaceConfig::default()
     }];
     let warnings = scene.load(EVERY_KEY).unwrap().warnings;
     for bom in ["", "\u{FEFF}"] {
@@ -117,8 +118,7 @@ fn an_unknown_key_comes_with_its_line_and_the_nearest() {
 
 #[test]
 fn keys_of_features_that_this_version_lacks_are_refused() {
-    let keys = "agents limits inherits overrides required-indexes required_toolchains \
-        required-files env-pinning cache-policy host allow-symlink on-drift drift-grace notify";
+    let keys = "agents limits";
     for key in keys.split(' ') {
         refused(&workspace(&format!("{key}:\n  - a")), 4, &format!("`{key}` is not supported"));
     }
@@ -204,7 +204,7 @@ fn the_template_loads_with_and_without_its_examples() {
         let file = scene.write(&format!("{dir}/{FILE_NAME}"), "");
         let text = template(&scene.path(dir));
         fs::write(&file, &text).unwrap();
-        let loaded = load(&file).unwrap();
+        let loaded = settings(&file).unwrap();
         let root = Some(RawPath::from(&scene.path(dir)));
         assert_eq!(
             loaded.workspaces,
