@@ -15,6 +15,7 @@ mod odd_names;
 mod ordinary;
 mod record;
 mod restart;
+mod service;
 mod space;
 mod stress;
 mod two_mounts;

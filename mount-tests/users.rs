@@ -35,12 +35,13 @@ fn an_unprivileged_user_does_the_whole_job() {
         echo three >> mnt/a
         kill -9 "$(wardfs status | awk '$1 == "daemon" { print $3 }')"
         while ls mnt &> /dev/null; do sleep 0.01; done
+        quietly wardfs list; test ! -w mnt
         quietly wardfs mount mnt; cat mnt/a
 
         stat -c '%U %a' mnt/a .local/share/wardfs
         wardfs log --json --type write | grep -c "\"uid\":$UID,"
         quietly wardfs verify; quietly wardfs fsck --full
-        quietly wardfs unmount mnt; quietly wardfs stop
+        quietly wardfs unmount mnt; test -w mnt; quietly wardfs stop
 END
         fails grep "$HOME/nobody" /proc/self/mounts"#,
     );

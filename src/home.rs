@@ -48,6 +48,10 @@ impl Home {
         self.0.join("packs")
     }
 
+    pub fn persistent_mounts(&self) -> PathBuf {
+        self.0.join("mounts.json")
+    }
+
     pub fn reserve(&self) -> PathBuf {
         self.0.join("reserve")
     }

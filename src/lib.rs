@@ -12,6 +12,7 @@ pub mod daemon;
 pub mod error;
 mod fuse;
 pub mod git;
+pub mod guard;
 pub mod home;
 mod inspect;
 pub mod merge;

@@ -141,7 +141,7 @@ fn busy(path: &Path) -> Error {
 }
 
 /// The names, by pid, of the visible processes with a directory, program or file in `mount`.
-fn users(mount: &Path) -> BTreeMap<u32, String> {
+pub fn users(mount: &Path) -> BTreeMap<u32, String> {
     let entries = |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten();
     let user = |process: fs::DirEntry| {
         let pid = process.file_name().to_str()?.parse().ok()?;

@@ -25,6 +25,11 @@ const MOST_ANCESTORS: usize = 1 << 16;
 /// The kernel's `PF_FORKNOEXEC`.
 const HAS_NOT_EXECUTED: u64 = 0x40;
 
+/// The daemon, as the author of what nobody asked for.
+pub fn own() -> Arc<Origin> {
+    describe("wardfs", std::process::id(), nix::unistd::geteuid().as_raw())
+}
+
 /// Describes a process that is not waiting for one of this daemon's mounts.
 pub fn describe(agent: &str, pid: u32, uid: u32) -> Arc<Origin> {
     let actor = Actor { command: command(pid), ..without_command(agent, pid, uid) };

@@ -11,7 +11,7 @@ mod workspace;
 
 pub use events::Event;
 pub use files::{Mapping, assert_errno, names, noise, read_from};
-pub use process::{Outcome, wait_until};
+pub use process::{Background, Outcome, wait_until};
 pub use sandbox::Sandbox;
 pub use seeds::VARIED;
 pub use tree::Tree;

@@ -111,7 +111,11 @@ impl Sandbox {
 
     /// Starts a script in the mount, to be talked to line by line.
     pub fn spawn(&self, script: &str) -> Background<'_> {
-        let mut command = self.shell(&[], &self.mnt, script);
+        self.spawn_in(&self.mnt, script)
+    }
+
+    pub fn spawn_in(&self, dir: &Path, script: &str) -> Background<'_> {
+        let mut command = self.shell(&[], dir, script);
         let mut child = self.start(command.stdin(Stdio::piped()));
         Background { sandbox: self, stdout: BufReader::new(child.stdout.take().unwrap()), child }
     }

@@ -110,7 +110,9 @@ impl Drop for Sandbox {
         if log.contains("panicked") {
             faults.push("the daemon panicked".into());
         }
-        let remove = r#"chmod -Rf u+rwx "$0"; rm -rf --one-file-system "$0""#;
+        let remove = r#"rm -rf --one-file-system "$0" 2> /dev/null && exit
+            find "$0" -xdev -type d -empty -exec chattr -f -i {} +
+            chmod -Rf u+rwx "$0"; rm -rf --one-file-system "$0""#;
         let removed = Command::new("sh").args(["-c", remove]).arg(&self.dir).status();
         if !removed.is_ok_and(|status| status.success()) {
             faults.push(format!("{} could not be removed", self.dir.display()));

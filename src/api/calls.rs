@@ -22,6 +22,10 @@ calls! {
         agent: Option<String>,
         at: Option<String>,
         allow_other: bool,
+        /// `serve` brings it back, until it is unmounted.
+        persist: bool,
+        /// Makes the directory beneath unwritable, until it is unmounted.
+        guard: bool,
     } -> (), MountInfo;
 
     Unmount {
@@ -89,5 +93,8 @@ calls! {
     Gc { dry_run: bool } -> (), GcReport;
 
     /// Ends the daemon, if it serves no mount.
-    Stop {} -> (), ();
+    Stop {
+        /// A service is about to take over, and will bring the persistent mounts back.
+        for_service: bool,
+    } -> (), ();
 }

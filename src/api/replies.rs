@@ -58,12 +58,13 @@ pub struct MountInfo {
     /// The event after which a read-only mount is frozen.
     pub at: Option<u64>,
     pub allow_other: bool,
+    pub persist: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unmounted {
     pub path: RawPath,
-    /// Its daemon had died.
+    /// Its daemon had died, or it was gone already.
     pub was_dead: bool,
 }
 

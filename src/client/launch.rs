@@ -93,7 +93,7 @@ pub fn peer_pid(socket: &UnixStream) -> Option<libc::pid_t> {
     getsockopt(socket, sockopt::PeerCredentials).ok().map(|peer| peer.pid())
 }
 
-fn try_lock(home: &Home) -> Result<Option<File>> {
+pub fn try_lock(home: &Home) -> Result<Option<File>> {
     let path = home.lock();
     let failed = || format!("cannot lock {}", RawPath::from(&path));
     let mut options = File::options();

@@ -5,6 +5,7 @@ mod store_dir;
 #[cfg(test)]
 mod tests;
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 
@@ -102,13 +103,31 @@ impl Client {
     pub fn stop(home: &Home) -> Result<bool> {
         let Some(socket) = launch::connect_unless_idle(home, |_| true)? else { return Ok(false) };
         let pid = launch::peer_pid(&socket);
-        match Self::new(home, socket, false).call(Stop {}) {
+        match Self::new(home, socket, false).call(Stop::default()) {
             Err(error) if error.reason() != Reason::DaemonUnavailable => return Err(error),
             _ => {}
         }
         // Another command may start a successor before the lock is seen to be free.
         launch::connect_unless_idle(home, |socket| launch::peer_pid(socket) != pid)?;
         Ok(true)
+    }
+
+    /// Takes the store's lock, from a daemon that was started on demand if need be.
+    pub fn take_over(home: &Home) -> Result<File> {
+        store_dir::prepare(home)?;
+        let patience = Patience::new(home);
+        loop {
+            if let Some(lock) = launch::try_lock(home)? {
+                return Ok(lock);
+            }
+            if let Some(mut client) = Self::connect_if_running(home)? {
+                match client.call(Stop { for_service: true }) {
+                    Err(error) if error.reason() != Reason::DaemonUnavailable => return Err(error),
+                    _ => {}
+                }
+            }
+            patience.pause()?;
+        }
     }
 
     /// Sends a request until a daemon reads it. One that is exiting closes new connections

@@ -122,7 +122,7 @@ mod tests {
             Create { workspaces: vec![config] }.into(),
             Mount { dir: path.clone(), ..Mount::default() }.into(),
             Rollback { to: "@4".into(), paths: vec![path], ..Rollback::default() }.into(),
-            Stop {}.into(),
+            Stop::default().into(),
         ];
         let envelope = |request| Envelope { version: wire::VERSION.into(), request };
         requests.map(|request| serde_json::to_vec(&envelope(request)).unwrap())

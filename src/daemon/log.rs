@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+
 use crate::home::Home;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -25,9 +27,11 @@ impl Write for LogFile {
     }
 }
 
+/// Standard error gets each line too; only a service has one.
 pub fn start(home: &Home) {
     tracing_subscriber::fmt()
-        .with_writer(Mutex::new(LogFile(home.log())))
+        .with_writer(io::stderr.and(Mutex::new(LogFile(home.log()))))
+        .log_internal_errors(false)
         .with_target(false)
         .init();
     // After a panic, memory may disagree with the journal. Recovery is safe; going on is not.

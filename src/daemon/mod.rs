@@ -1,11 +1,15 @@
-//! The one process that writes a store. It starts on demand and is gone when idle.
+//! The one process that writes a store. It starts on demand and is gone when idle, or it runs as
+//! a service.
 
 mod clients;
 mod connection;
 mod handlers;
 mod log;
 mod memory;
+mod metrics;
 mod mounting;
+mod persistent;
+mod service;
 
 use std::fs;
 use std::io::{self, Write};
@@ -22,6 +26,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::stat::{Mode, umask};
 
 pub use self::handlers::record_at_rest;
+pub use self::metrics::Exporter;
+pub use self::service::run_service;
 
 use self::clients::Clients;
 use self::mounting::Mounts;
@@ -34,8 +40,15 @@ use crate::workspace::Workspaces;
 const TIDY_EVERY: Duration = Duration::from_secs(10);
 const EXIT_AFTER_IDLE: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    OnDemand,
+    Service,
+}
+
 /// Each connection and each mount holds a reference, so the daemon is idle when only one is left.
 struct Daemon {
+    role: Role,
     workspaces: Arc<Workspaces>,
     mounts: Mounts,
 }
@@ -43,7 +56,7 @@ struct Daemon {
 /// Runs the daemon that a command has started. Standard input is the store's lock, and standard
 /// output takes one frame that says whether the daemon is listening.
 pub fn run_on_demand(home: &Home) -> Result<()> {
-    let started = start(home);
+    let started = start(home, Role::OnDemand);
     let mut starter = io::stdout();
     // The starter may be gone, which is no reason to stop.
     drop(match &started {
@@ -51,16 +64,29 @@ pub fn run_on_demand(home: &Home) -> Result<()> {
         Err(error) => wire::write_json(&mut starter, Tag::Error, error),
     });
     drop(starter.flush());
-    let (daemon, listener, signals) = started?;
-    let mut clients = Clients::default();
-    let served = daemon.serve(&listener, &signals, &mut clients);
-    drop(listener);
-    clients.finish();
-    let stopped = daemon.stop();
-    served.and(stopped).inspect_err(|error| tracing::error!("the daemon ends: {error}"))
+    started?.serve(|| ())
 }
 
-fn start(home: &Home) -> Result<(Arc<Daemon>, UnixListener, SignalFd)> {
+struct Started {
+    daemon: Arc<Daemon>,
+    listener: UnixListener,
+    signals: SignalFd,
+}
+
+impl Started {
+    fn serve(self, on_stopping: impl FnOnce()) -> Result<()> {
+        let Self { daemon, listener, signals } = self;
+        let mut clients = Clients::default();
+        let served = daemon.serve(&listener, &signals, &mut clients);
+        on_stopping();
+        drop(listener);
+        clients.finish();
+        let stopped = daemon.stop();
+        served.and(stopped).inspect_err(|error| tracing::error!("the daemon ends: {error}"))
+    }
+}
+
+fn start(home: &Home, role: Role) -> Result<Started> {
     check_owner(home)?;
     umask(Mode::from_bits_truncate(0o077));
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -79,7 +105,9 @@ fn start(home: &Home) -> Result<(Arc<Daemon>, UnixListener, SignalFd)> {
         UnixListener::bind(address)
     })?;
     tracing::info!("wardfs {} serves as process {}", wire::VERSION, std::process::id());
-    Ok((Arc::new(Daemon { workspaces, mounts }), listener, signals))
+    let daemon = Arc::new(Daemon { role, workspaces, mounts });
+    daemon.mounts.persistent.all().iter().for_each(|call| daemon.hold_frozen_state(call));
+    Ok(Started { daemon, listener, signals })
 }
 
 /// Another user's daemon would leave files that the owner cannot open.
@@ -101,7 +129,7 @@ impl Daemon {
         clients: &mut Clients,
     ) -> Result<()> {
         let (mut tidied, mut busy) = (Instant::now(), Instant::now());
-        while busy.elapsed() < EXIT_AFTER_IDLE {
+        while self.role == Role::Service || busy.elapsed() < EXIT_AFTER_IDLE {
             let mut events =
                 [listener.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             match poll(&mut events, PollTimeout::try_from(TIDY_EVERY).unwrap_or(PollTimeout::MAX)) {
@@ -128,6 +156,7 @@ impl Daemon {
     }
 
     fn stop(&self) -> Result<()> {
+        self.workspaces.settle_all();
         self.mounts.remove_all();
         drop(wire::with_socket(self.workspaces.store.home(), |address| fs::remove_file(address)));
         self.workspaces.close()?;

@@ -9,10 +9,12 @@ use crossbeam::channel::{self, Receiver};
 use parking_lot::Mutex;
 
 use super::Daemon;
+use super::persistent::{self, Persistent};
 use crate::api::{Mount, MountInfo, Unmount, Unmounted, wire};
 use crate::audit::{Origin, Payload, kind};
 use crate::config::check_name;
 use crate::error::{Error, Reason, Result};
+use crate::guard::{self, MountPoint};
 use crate::home::Home;
 use crate::path::RawPath;
 use crate::workspace::Workspace;
@@ -35,6 +37,7 @@ struct Served {
 pub struct Mounts {
     source: String,
     served: Mutex<BTreeMap<RawPath, Arc<Served>>>,
+    pub persistent: Persistent,
     /// Held while mounting. False once the daemon is stopping.
     may_mount: Mutex<bool>,
 }
@@ -49,12 +52,20 @@ impl Mounts {
                 Err(error) => tracing::warn!("the dead mount {} stays: {error}", dead.path),
             }
         }
-        Ok(Self { source, served: Mutex::default(), may_mount: Mutex::new(true) })
+        let persistent = Persistent::read(home)?;
+        Ok(Self { source, served: Mutex::default(), persistent, may_mount: Mutex::new(true) })
     }
 
     pub fn of(&self, workspace_id: &str) -> Vec<MountInfo> {
         let served = self.served.lock();
         served.values().filter(|s| s.workspace_id == workspace_id).map(|s| s.info.clone()).collect()
+    }
+
+    /// How many are served, and how many persistent ones are not.
+    pub fn count(&self) -> (u64, u64) {
+        let (persistent, served) = (self.persistent.all(), self.served.lock());
+        let missing = persistent.iter().filter(|call| !served.contains_key(&call.dir));
+        (served.len() as u64, missing.count() as u64)
     }
 
     pub fn workspace_at(&self, dir: &RawPath) -> Option<String> {
@@ -63,24 +74,42 @@ impl Mounts {
 
     pub fn remove(&self, call: Unmount, origin: Arc<Origin>) -> Result<Unmounted> {
         let served = self.served.lock().get(&call.dir).cloned();
-        let served = served.ok_or_else(|| mounts::not_mounted(&call.dir))?;
+        let Some(served) = served else {
+            let was_ours = self.give_back(&call.dir)?;
+            let gone = was_ours.then(|| Unmounted { path: call.dir.clone(), was_dead: true });
+            return gone.ok_or_else(|| mounts::not_mounted(&call.dir));
+        };
         let mounter = std::mem::replace(&mut *served.remover.lock(), origin);
         mounts::unmount(call.dir.as_path(), call.lazy)
             .inspect_err(|_| *served.remover.lock() = mounter)?;
         self.forget(&served);
         let patience = if call.lazy { WAIT_FOR_END / 20 } else { WAIT_FOR_END };
         served.ended.recv_timeout(patience).unwrap_or_default();
+        self.give_back(&call.dir)?;
         Ok(Unmounted { path: call.dir, was_dead: false })
+    }
+
+    /// Makes a mount point whose mount is gone an ordinary directory. False if it was one.
+    fn give_back(&self, dir: &RawPath) -> Result<bool> {
+        let _no_new_mount = self.may_mount.lock();
+        if self.served.lock().keys().any(|mount| dir.is_within(mount)) {
+            return Ok(false);
+        }
+        Ok(self.persistent.set(dir, None)? | guard::lift(dir)?)
     }
 
     fn forget(&self, gone: &Arc<Served>) {
         self.served.lock().retain(|_, served| !Arc::ptr_eq(served, gone));
     }
 
-    /// Prepares for stopping, unless something is mounted.
-    pub fn refuse_more(&self) -> Result<()> {
+    /// Prepares for stopping, unless something is mounted that would be missed.
+    pub fn refuse_more(&self, for_service: bool) -> Result<()> {
         let mut may_mount = self.may_mount.lock();
-        if let Some(dir) = self.served.lock().keys().next() {
+        let served = Vec::from_iter(self.served.lock().values().map(|served| served.info.clone()));
+        let can_go = |mount: &&MountInfo| {
+            for_service && mount.persist && mounts::users(mount.path.as_path()).is_empty()
+        };
+        if let Some(MountInfo { path: dir, .. }) = served.iter().find(|mount| !can_go(mount)) {
             let cause = format!("the daemon still serves {dir}");
             return Err(Error::new(Reason::MountBusy, cause).hint("unmount it first"));
         }
@@ -128,12 +157,37 @@ impl Mounts {
     }
 }
 
+/// Mounts on a directory that may be guarded already, and leaves it guarded if that is wanted.
+fn mount_over<T>(dir: &RawPath, guard: bool, mount: impl FnOnce() -> Result<T>) -> Result<T> {
+    let point = MountPoint::open(dir)?;
+    // fusermount3 mounts only where its caller may write.
+    let was_lifted = !nix::unistd::geteuid().is_root() && point.lift()?;
+    let mounted = mount();
+    if (was_lifted || guard && mounted.is_ok())
+        && let Err(error) = point.guard()
+    {
+        tracing::warn!("{dir} will be writable if its mount goes away: {error}");
+    }
+    mounted
+}
+
 impl Daemon {
+    /// Keeps what a persistent mount shows, also while it is not mounted.
+    pub(super) fn hold_frozen_state(&self, call: &Mount) {
+        let Some(at) = call.at.as_deref() else { return };
+        match self.workspace(&call.target).and_then(|workspace| workspace.at(Some(at))) {
+            Ok(state) => self.mounts.persistent.hold(call.dir.clone(), state),
+            Err(error) => tracing::warn!("the persistent mount {}: {error}", call.dir),
+        }
+    }
+
     pub(super) fn mount(self: &Arc<Self>, call: Mount, origin: Arc<Origin>) -> Result<MountInfo> {
-        let workspace = self.workspace(&call.target)?;
+        let (workspace, asked) = (self.workspace(&call.target)?, call.clone());
         let agent = call.agent.or(workspace.config.agent.clone()).unwrap_or(DEFAULT_AGENT.into());
         check_name("agent", &agent)?;
         let frozen = call.at.map(|reference| workspace.at(Some(&reference))).transpose()?;
+        let again = call.persist.then(|| persistent::lasting(asked, &workspace, frozen.as_ref()));
+        let again = again.transpose()?;
         let may_mount = self.mounts.may_mount.lock();
         if !*may_mount {
             return Err(crate::store::stopping().detail(wire::SEND_AGAIN, true));
@@ -143,14 +197,16 @@ impl Daemon {
 
         let (path, allow_other, at) =
             (call.dir, call.allow_other, frozen.as_ref().map(|held| held.seq));
-        let info =
-            MountInfo { workspace: workspace.identity.name.clone(), path, agent, at, allow_other };
+        let (name, persist) = (workspace.identity.name.clone(), call.persist);
+        let info = MountInfo { workspace: name, path, agent, at, allow_other, persist };
         let (watcher, stale) = channel::unbounded();
         let session =
             Arc::new(Session::new(self.workspaces.clone(), workspace.clone(), frozen, watcher));
         let (source, agent) = (self.mounts.source.clone(), info.agent.clone());
         let options = fuse::Options { dir: info.path.as_path(), source, agent, allow_other };
-        let mounted = fuse::mount(session.clone(), options)?;
+        let mounted = mount_over(&info.path, call.guard, || fuse::mount(session.clone(), options))?;
+        self.mounts.persistent.set(&info.path, again.clone())?;
+        again.iter().for_each(|again| self.hold_frozen_state(again));
         let payload = Payload::default()
             .with("dir", &info.path)
             .with("agent", info.agent.clone())
@@ -177,6 +233,7 @@ impl Daemon {
             drop(ending);
         };
         crate::threads::spawn("mount", serve).inspect_err(|_| self.mounts.forget(&served))?;
+        tracing::info!("mounted {} at {}", info.workspace, info.path);
         Ok(info)
     }
 }

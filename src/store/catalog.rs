@@ -96,6 +96,10 @@ pub fn all(db: &Connection) -> Result<Vec<Listed>> {
     select(db, "ready", [])
 }
 
+pub fn count(db: &Connection) -> Result<u64> {
+    Ok(db.query_row("SELECT count(*) FROM workspaces WHERE ready", [], |row| row.get(0))?)
+}
+
 pub fn unfinished(db: &Connection) -> Result<Vec<Listed>> {
     select(db, "NOT ready", [])
 }

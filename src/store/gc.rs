@@ -110,6 +110,8 @@ impl Store {
             ranges.sort_unstable_by_key(|range| range.start);
             collected.bytes += chunks.packs.release_except(pack, &ranges)?;
         }
+        self.counters().collections.add(1);
+        self.counters().reclaimed_bytes.add(collected.bytes);
         if self.space().is_short() { database.shrink() } else { database.trim_log() }?;
         Ok(collected)
     }

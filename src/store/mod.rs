@@ -7,6 +7,7 @@ mod changes;
 mod chunks;
 mod committer;
 mod content;
+mod counters;
 mod database;
 mod draft;
 pub mod facts;
@@ -37,6 +38,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub use self::changes::{Change, Item, changes};
 pub use self::chunks::Chunks;
 pub use self::content::{CHUNK, Content, Digest, MAX_FILE_SIZE, put_piece};
+pub use self::counters::Counters;
 pub use self::database::{Database, open_for_reading};
 pub use self::draft::Draft;
 pub use self::fsck::Checker;
@@ -66,6 +68,7 @@ struct Data {
     chunks: Chunks,
     versions: Versions,
     space: Space,
+    counters: Counters,
     /// The journal, and the packs that hold its large writes.
     journal_unsynced: Unsynced,
 }
@@ -100,6 +103,7 @@ impl Store {
             chunks,
             versions,
             space,
+            counters: Counters::default(),
             journal_unsynced,
         });
         let (pipeline, threads) = Pipeline::start(data.clone())?;
@@ -135,6 +139,10 @@ impl Store {
 
     pub fn space(&self) -> &Space {
         &self.data.space
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.data.counters
     }
 
     /// Has the versions of all records up to the last [`drain`](Self::drain).

@@ -155,6 +155,8 @@ impl Pipeline {
             locked.edit(edit.range.clone(), source.clone(), edit.size);
             (draft.clone(), locked.edits())
         });
+        data.counters.written_bytes.add(load.bytes);
+        record.transaction.iter().for_each(|made| data.counters.of(made.event.outcome).add(1));
         intake.queue.push(Message::Work(Work { record, origin: origin.clone(), source, reader }));
         if std::mem::take(&mut intake.sealer_sleeps) {
             self.queued.notify_one();

@@ -104,6 +104,13 @@ impl Workspaces {
         });
     }
 
+    /// Has the mounts write their dirty mapped pages out.
+    pub fn settle_all(&self) {
+        let loaded = Vec::from_iter(self.loaded.lock().values().cloned());
+        // Closing seals again, and reports what fails.
+        loaded.iter().for_each(|workspace| drop(workspace.settle()));
+    }
+
     /// Saves everything. No mount may be left.
     pub fn close(&self) -> Result<()> {
         let loaded = std::mem::take(&mut *self.loaded.lock());

@@ -13,6 +13,7 @@ mod log;
 mod mount;
 mod pin;
 mod rollback;
+mod serve;
 mod show;
 mod snapshot;
 mod snapshots;
@@ -83,11 +84,16 @@ pub enum Command {
     Fsck(fsck::Args),
     /// Reclaim the space that nothing uses
     Gc(gc::Args),
+    /// Run the daemon in the foreground, and bring the persistent mounts back
+    Serve(serve::Args),
     /// End the store's daemon, if it serves no mount
     Stop,
     /// The daemon, as a command starts it
     #[command(hide = true)]
     Daemon,
+    /// Makes new mounts usable, for the daemon, which must not touch its own
+    #[command(hide = true)]
+    Enter { mounts: Vec<std::path::PathBuf> },
 }
 
 impl Command {
@@ -113,6 +119,11 @@ impl Command {
             Self::Verify(args) => verify::run(args, context),
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),
+            Self::Serve(args) => serve::run(args, context),
+            Self::Enter { mounts } => {
+                mounts.iter().for_each(|top| mount::let_kernel_learn_mode(top));
+                Ok(Exit::Done)
+            }
             Self::Stop => stop::run(context),
             Self::Daemon => crate::daemon::run_on_demand(&context.home()?).map(|()| Exit::Done),
         }

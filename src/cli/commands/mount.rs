@@ -31,12 +31,25 @@ pub struct Args {
     /// Let other users in, as far as the files' modes allow
     #[arg(long)]
     allow_other: bool,
+
+    /// Have `wardfs serve` bring it back, until it is unmounted
+    #[arg(long)]
+    persist: bool,
 }
 
-pub fn run(Args { dir, agent, at, allow_other }: Args, context: &mut Context) -> Result<Exit> {
+pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
+    let Args { dir, agent, at, allow_other, persist } = args;
     let dir = mount_point::resolve(&dir)?;
     let mut client = context.client()?;
-    let mount = client.call(Mount { target: context.target(), dir, agent, at, allow_other })?;
+    let mount = client.call(Mount {
+        target: context.target(),
+        dir,
+        agent,
+        at,
+        allow_other,
+        persist,
+        guard: true,
+    })?;
 
     let source = mounts::source(&context.home()?)?;
     if mounts::at(&mount.path)?.is_none_or(|seen| seen.source != source) {
@@ -56,7 +69,7 @@ pub fn run(Args { dir, agent, at, allow_other }: Args, context: &mut Context) ->
 
 /// The kernel gives a new mount's top the mode 0 until it has asked, and it discards an answer
 /// that crosses a change through another mount. The tries end, since the real mode may forbid too.
-fn let_kernel_learn_mode(top: &Path) {
+pub fn let_kernel_learn_mode(top: &Path) {
     const TRIES: usize = 1000;
     for _ in 0..TRIES {
         if access(top, AccessFlags::X_OK) != Err(Errno::EACCES) {

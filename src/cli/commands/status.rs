@@ -41,5 +41,6 @@ fn fields(status: &WorkspaceStatus) -> Vec<(&'static str, String)> {
 pub fn describe_mount(mount: &MountInfo) -> String {
     let frozen = mount.at.map(|seq| format!(", read-only at @{seq}")).unwrap_or_default();
     let shared = if mount.allow_other { ", open to other users" } else { "" };
-    format!("{} (as `{}`{frozen}{shared})", mount.path, mount.agent)
+    let lasting = if mount.persist { ", persistent" } else { "" };
+    format!("{} (as `{}`{frozen}{shared}{lasting})", mount.path, mount.agent)
 }

@@ -8,11 +8,13 @@ use crate::cli::{Context, Exit, mount_point};
 use crate::client::Client;
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
-use crate::mounts;
 use crate::path::RawPath;
+use crate::{guard, mounts};
 
 #[derive(clap::Args)]
-#[command(after_help = "The workspace and its history stay in the store.")]
+#[command(after_help = "\
+The workspace and its history stay in the store. It also makes a mount point writable again whose
+mount has gone in another way.")]
 pub struct Args {
     /// The mount point
     dir: PathBuf,
@@ -37,12 +39,13 @@ fn unmount(home: &Home, dir: RawPath, lazy: bool) -> Result<Unmounted> {
         if mount_point::is_dead(&mount) {
             // A starting daemon clears its store's dead mounts and records that. If it cannot
             // start, or the store is gone, the mount must still go.
-            if ours {
-                let _ = Client::connect_if_store_exists(home);
+            if ours && let Ok(Some(mut client)) = Client::connect_if_store_exists(home) {
+                drop(client.call(Unmount { dir: dir.clone(), lazy }));
             }
             if mounts::at(&dir)?.as_ref().is_some_and(mount_point::is_dead) {
                 mounts::unmount(dir.as_path(), true)?;
             }
+            guard::lift(&dir)?;
             return Ok(Unmounted { path: dir, was_dead: true });
         }
         if !ours {
@@ -52,6 +55,7 @@ fn unmount(home: &Home, dir: RawPath, lazy: bool) -> Result<Unmounted> {
     }
     match Client::connect_if_store_exists(home)? {
         Some(mut client) => client.call(Unmount { dir, lazy }),
+        None if guard::lift(&dir)? => Ok(Unmounted { path: dir, was_dead: true }),
         None => Err(mounts::not_mounted(&dir)),
     }
 }

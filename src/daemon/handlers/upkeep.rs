@@ -7,7 +7,8 @@ use nix::unistd::Pid;
 
 use super::{Client, Daemon, Serve};
 use crate::api::{Fsck, FsckReport, Gc, GcReport, Stop};
-use crate::error::Result;
+use crate::daemon::Role;
+use crate::error::{Error, Reason, Result};
 use crate::store::Collected;
 
 impl Serve for Fsck {
@@ -26,7 +27,11 @@ impl Serve for Gc {
 
 impl Serve for Stop {
     fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<()> {
-        daemon.mounts.refuse_more()?;
+        if self.for_service && daemon.role == Role::Service {
+            let cause = format!("process {} serves this store already", std::process::id());
+            return Err(Error::new(Reason::MountBusy, cause).hint("stop it first"));
+        }
+        daemon.mounts.refuse_more(self.for_service)?;
         // The daemon lets its clients' calls finish, so the reply still goes out.
         Ok(kill(Pid::this(), Signal::SIGTERM)?)
     }
