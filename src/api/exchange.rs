@@ -2,7 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Target;
 use crate::path::RawPath;
+
+calls! {
+    Fork { target: Target, name: String, at: Option<String> } -> (), Forked;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Forked {
+    pub name: String,
+    pub id: String,
+    pub parent: String,
+    /// The parent's event after which it begins.
+    pub at: u64,
+}
 
 /// Who wins a conflict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

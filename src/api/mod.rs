@@ -38,6 +38,8 @@ requests! {
     Snapshots,
     Pin,
     Rollback,
+    // The three-way merge
+    Fork,
     // Reading
     Diff,
     Show,

@@ -32,14 +32,25 @@ pub mod kind {
     pub const ROLLBACK: &str = "rollback";
     pub const TASK_START: &str = "task_start";
     pub const TASK_END: &str = "task_end";
+    pub const FORK: &str = "fork";
+    pub const SYNC: &str = "sync";
+    pub const APPLY: &str = "apply";
+    pub const MERGE: &str = "merge";
+    pub const UNDO: &str = "undo";
+    pub const REDO: &str = "redo";
+
+    /// The types of commands that change the tree, many paths at once.
+    pub const REWRITES: [&str; 5] = [ROLLBACK, SYNC, MERGE, UNDO, REDO];
 
     /// The types of operations that change the tree.
     pub const CHANGES: [&str; 10] =
         [CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK, SYMLINK];
 
-    pub const ALL: [&str; 21] = [
+    #[rustfmt::skip]
+    pub const ALL: &[&str] = &[
         OPEN, LIST, LOOKUP, CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK,
         SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK, TASK_START, TASK_END,
+        FORK, SYNC, APPLY, MERGE, UNDO, REDO,
     ];
 }
 

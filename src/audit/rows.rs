@@ -102,7 +102,7 @@ fn malformed(row: &Row, index: usize) -> Error {
 }
 
 fn shared_kind(text: String) -> Cow<'static, str> {
-    kind::ALL.into_iter().find(|&kind| kind == text).map_or(text.into(), Cow::Borrowed)
+    kind::ALL.iter().copied().find(|&kind| kind == text).map_or(text.into(), Cow::Borrowed)
 }
 
 fn content(row: &Row, index: usize) -> Result<Option<ContentId>> {

@@ -7,7 +7,7 @@ use super::{Sink, renames};
 use crate::api::{ChangeStatus, DiffSummary, FileDiff};
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::RawPath;
-use crate::store::{Inode, Item, Tree, changes};
+use crate::store::{Inode, Item, Tree};
 use crate::workspace::Held;
 use crate::{git, patch};
 
@@ -44,7 +44,7 @@ pub fn diff(
         }
     }
     let (mut files, mut repositories) = (Vec::new(), BTreeSet::new());
-    for change in changes(from.tree(), to.tree(), options.paths)? {
+    for change in from.changes_to(to, options.paths)? {
         let side = |item: Option<Item>| {
             item.map(|item| item.inode).filter(|i| i.is_file() || i.is_symlink())
         };

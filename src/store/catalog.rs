@@ -1,6 +1,7 @@
 //! The store's workspaces, and each one's snapshots.
 
-use rusqlite::{Connection, Params, Row, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::database::{from_blob, to_blob};
@@ -20,6 +21,28 @@ pub struct Listed {
     pub tip: Tip,
     pub horizon: Seq,
     pub budget: Budget,
+    pub parent: Option<Parent>,
+}
+
+/// Where a fork began. The parent's versions at `seq` and `anchor` must outlive the fork.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parent {
+    pub tree: TreeId,
+    pub seq: Seq,
+    pub anchor: Seq,
+    /// The fork began as the parent's base.
+    pub is_base: bool,
+}
+
+impl Parent {
+    const COLUMNS: &str = "parent, parent_seq, parent_anchor, parent_is_base";
+
+    fn from_row(row: &Row, first: usize) -> rusqlite::Result<Option<Self>> {
+        let Some(tree) = row.get::<_, Option<u32>>(first)?.map(TreeId) else { return Ok(None) };
+        let (seq, anchor, is_base) =
+            (row.get(first + 1)?, row.get(first + 2)?, row.get(first + 3)?);
+        Ok(Some(Self { tree, seq, anchor, is_base }))
+    }
 }
 
 /// How much of its allowance for history a workspace has used. A crash forgets the latest part.
@@ -76,7 +99,9 @@ impl Cause {
 
 fn select(db: &Connection, condition: &str, values: impl Params) -> Result<Vec<Listed>> {
     let columns = "tree, id, name, config, created, tip, horizon, churn, next_horizon";
-    let query = format!("SELECT {columns} FROM workspaces WHERE {condition} ORDER BY name");
+    let parent = Parent::COLUMNS;
+    let query =
+        format!("SELECT {columns}, {parent} FROM workspaces WHERE {condition} ORDER BY name");
     let mut query = db.prepare_cached(&query)?;
     query.query_and_then(values, listed)?.collect()
 }
@@ -89,7 +114,8 @@ fn listed(row: &Row) -> Result<Listed> {
     })?;
     let (tree, created_micros, horizon) = (TreeId(row.get(0)?), row.get(4)?, row.get(6)?);
     let budget = Budget { churn: row.get(7)?, next_horizon: row.get(8)? };
-    Ok(Listed { tree, identity, config, created_micros, tip: from_blob(row, 5)?, horizon, budget })
+    let (tip, parent) = (from_blob(row, 5)?, Parent::from_row(row, 9)?);
+    Ok(Listed { tree, identity, config, created_micros, tip, horizon, budget, parent })
 }
 
 pub fn all(db: &Connection) -> Result<Vec<Listed>> {
@@ -114,6 +140,26 @@ pub fn by_name_or_id(db: &Connection, name: &str) -> Result<Vec<Listed>> {
 
 pub fn by_root(db: &Connection, root: &RawPath) -> Result<Vec<Listed>> {
     select(db, "root = ? AND ready", [&root.0])
+}
+
+pub fn parent(db: &Connection, tree: TreeId) -> Result<Option<Parent>> {
+    let query = format!("SELECT {} FROM workspaces WHERE tree = ?", Parent::COLUMNS);
+    let parent = db.prepare_cached(&query)?.query_row([tree.0], |row| Parent::from_row(row, 0));
+    Ok(parent.optional()?.flatten())
+}
+
+pub fn forks(db: &Connection, parent: TreeId) -> Result<Vec<Listed>> {
+    select(db, "parent = ? AND ready", [parent.0])
+}
+
+/// The states of a workspace that its forks need.
+pub fn fork_points(db: &Connection, tree: TreeId) -> Result<Vec<Seq>> {
+    let query = "SELECT parent_seq FROM workspaces WHERE parent = ?1
+        UNION SELECT parent_anchor FROM workspaces WHERE parent = ?1";
+    Ok(db
+        .prepare_cached(query)?
+        .query_map([tree.0], |row| row.get(0))?
+        .collect::<Result<_, _>>()?)
 }
 
 pub fn check_name_is_free(db: &Connection, name: &str) -> Result<()> {
@@ -145,7 +191,19 @@ pub fn begin(db: &Connection, config: &WorkspaceConfig) -> Result<Listed> {
         tip,
         horizon: 0,
         budget: Budget::default(),
+        parent: None,
     })
+}
+
+/// Makes an unfinished workspace a fork, which its root's directory does not pick.
+pub fn adopt(db: &Connection, fork: &Listed, parent: Parent) -> Result<()> {
+    let Parent { tree, seq, anchor, is_base } = parent;
+    let update = format!(
+        "UPDATE workspaces SET ({}, root) = (?, ?, ?, ?, NULL) WHERE tree = ?",
+        Parent::COLUMNS
+    );
+    db.execute(&update, params![tree.0, seq, anchor, is_base, fork.tree.0])?;
+    save_tip(db, fork.tree, &fork.tip)
 }
 
 pub fn finish(db: &Connection, tree: TreeId, config: &WorkspaceConfig) -> Result<()> {
@@ -158,8 +216,8 @@ pub fn finish(db: &Connection, tree: TreeId, config: &WorkspaceConfig) -> Result
 }
 
 pub fn remove(db: &Connection, tree: TreeId) -> Result<()> {
-    for table in ["inodes", "entries", "snapshots", "facts", "unsealed", "workspaces"] {
-        db.execute(&format!("DELETE FROM {table} WHERE tree = ?"), [tree.0])?;
+    for table in ["inodes", "entries", "snapshots", "facts", "scans", "unsealed", "workspaces"] {
+        db.execute(&format!("DELETE FROM {table} WHERE tree IN (?, ?)"), [tree.0, tree.base().0])?;
     }
     Ok(())
 }
@@ -187,5 +245,15 @@ pub fn snapshots(db: &Connection, tree: TreeId) -> Result<Vec<Snapshot>> {
 pub(super) fn save_snapshot(db: &Connection, tree: TreeId, snapshot: &Snapshot) -> Result<()> {
     let mut insert = db.prepare_cached("REPLACE INTO snapshots VALUES (?, ?, ?)")?;
     insert.execute(params![tree.0, snapshot.seq, to_blob(snapshot)?])?;
+    Ok(())
+}
+
+pub fn scan<T: DeserializeOwned>(db: &Connection, tree: TreeId) -> Result<Option<T>> {
+    let mut query = db.prepare_cached("SELECT scan FROM scans WHERE tree = ?")?;
+    Ok(query.query_row([tree.0], |row| from_blob(row, 0)).optional()?)
+}
+
+pub fn save_scan(db: &Connection, tree: TreeId, scan: &impl Serialize) -> Result<()> {
+    db.execute("REPLACE INTO scans VALUES (?, ?)", params![tree.0, to_blob(scan)?])?;
     Ok(())
 }

@@ -31,10 +31,59 @@ impl Change {
     }
 }
 
-/// Lists each path whose inode differs in number or in any field, parents first and in order of
+/// Of two states of one tree, lists each path whose inode differs in number or in any field, parents first and in order of
 /// name. With `within`, only those paths, what is beneath them, and their ancestors.
-pub fn changes(mut before: Frozen, mut after: Frozen, within: &[RawPath]) -> Result<Vec<Change>> {
+pub fn changes(before: Frozen, after: Frozen, within: &[RawPath]) -> Result<Vec<Change>> {
     let touched = touched_names(before, after)?;
+    compare(before, after, within, |_, dir| Some(touched.get(&dir).unwrap_or(&NO_NAMES)))
+}
+
+static NO_NAMES: BTreeSet<Name> = BTreeSet::new();
+
+/// The paths at which two trees may differ, for trees whose own versions cannot tell.
+#[derive(Default)]
+pub struct Suspects {
+    /// For each directory, the names that lead to a suspect.
+    names: HashMap<RawPath, BTreeSet<Name>>,
+    subtrees: HashSet<RawPath>,
+}
+
+impl Suspects {
+    pub fn add(&mut self, path: &RawPath) {
+        let mut path = path.clone();
+        while let Some((dir, name)) = path.split_last()
+            && self.names.entry(dir.clone()).or_default().insert(name.into())
+        {
+            path = dir;
+        }
+    }
+
+    pub fn add_subtree(&mut self, top: &RawPath) {
+        self.add(top);
+        self.subtrees.insert(top.clone());
+    }
+
+    /// Like [`changes`], among the suspects.
+    pub fn changes(
+        &self,
+        before: Frozen,
+        after: Frozen,
+        within: &[RawPath],
+    ) -> Result<Vec<Change>> {
+        compare(before, after, within, |dir, _| {
+            let is_whole = dir.as_path().ancestors().any(|top| self.subtrees.contains(&top.into()));
+            (!is_whole).then(|| self.names.get(dir).unwrap_or(&NO_NAMES))
+        })
+    }
+}
+
+/// `touched` gives the names to compare in a directory that both trees have, or none for all.
+fn compare<'a>(
+    mut before: Frozen,
+    mut after: Frozen,
+    within: &[RawPath],
+    touched: impl Fn(&RawPath, Ino) -> Option<&'a BTreeSet<Name>>,
+) -> Result<Vec<Change>> {
     let is_wanted = |path: &RawPath| {
         within.is_empty() || within.iter().any(|top| path.is_within(top) || top.is_within(path))
     };
@@ -48,8 +97,11 @@ pub fn changes(mut before: Frozen, mut after: Frozen, within: &[RawPath]) -> Res
             |item: &Option<Item>| item.as_ref().filter(|i| i.inode.is_dir()).map(|i| i.ino);
         let mut children = BTreeMap::<Name, [Option<Item>; 2]>::new();
         match [as_dir(&change.before), as_dir(&change.after)] {
-            [Some(dir), Some(same)] if dir == same => {
-                for name in touched.get(&dir).into_iter().flatten() {
+            [Some(dir), Some(same)]
+                if dir == same
+                    && let Some(names) = touched(&change.path, dir) =>
+            {
+                for name in names {
                     let items = [item(&mut before, dir, name)?, item(&mut after, dir, name)?];
                     children.insert(name.clone(), items);
                 }

@@ -13,9 +13,9 @@ use rusqlite::Connection;
 use super::chunks::{Chunks, Location};
 use super::content::{self, Content, Digest};
 use super::database::from_blob;
-use super::inode::Inode;
+use super::inode::{Inode, TreeId};
 use super::prune::{Keep, Surplus};
-use super::{Store, facts, sealer};
+use super::{Store, catalog, facts, sealer};
 use crate::error::{Context, Result};
 
 /// Chunks to a transaction. Each may dirty a page of its own, and the disk may be full.
@@ -122,17 +122,28 @@ impl Store {
         let mut marks = Marks { chunks: self.chunks(), reached, walked };
         sealer::unsealed(db)?.iter().try_for_each(|(_, _, file)| marks.mark(&file.content))?;
         facts::for_each_content(db, |content| marks.mark(content))?;
-        let surplus =
-            keep.iter().map(|keep| Surplus::find(db, keep, |inode| marks.mark(&inode.content)));
-        let surplus = surplus.collect::<Result<_>>()?;
+        let mut surplus = Vec::new();
+        for keep in keep {
+            let mut keep = keep.clone();
+            keep.held.extend(catalog::fork_points(db, keep.tree)?);
+            keep.held.sort_unstable();
+            let base = Keep { tree: keep.tree.base(), orphans: HashSet::default(), ..keep.clone() };
+            for keep in [keep, base] {
+                let holds = |inode: &Inode| marks.mark(&inode.content);
+                surplus.push(Surplus::find(db, &self.data.versions, &keep, holds)?);
+            }
+        }
 
         let decided = HashSet::from_iter(keep.iter().map(|keep| keep.tree.0));
         let mut trees = db.prepare("SELECT tree FROM workspaces")?;
         for tree in trees.query_map([], |row| row.get::<_, u32>(0))? {
             let tree = tree?;
             if !decided.contains(&tree) {
-                let mut inodes = db.prepare_cached("SELECT inode FROM inodes WHERE tree = ?")?;
-                for inode in inodes.query_map([tree], |row| from_blob::<Inode>(row, 0))? {
+                let mut inodes =
+                    db.prepare_cached("SELECT inode FROM inodes WHERE tree IN (?, ?)")?;
+                for inode in inodes
+                    .query_map([tree, TreeId(tree).base().0], |row| from_blob::<Inode>(row, 0))?
+                {
                     marks.mark(&inode?.content)?;
                 }
             }

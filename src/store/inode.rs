@@ -23,12 +23,34 @@ pub const IMPORT_SEQ: Seq = 1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TreeId(pub u32);
 
+impl TreeId {
+    const BASE: u32 = 1 << 31;
+
+    /// The workspace's second tree: for each path, what it and its root last agreed on.
+    pub fn base(self) -> Self {
+        Self(self.0 | Self::BASE)
+    }
+
+    pub fn is_base(self) -> bool {
+        self == self.base()
+    }
+
+    /// The workspace's own tree.
+    pub fn workspace(self) -> Self {
+        Self(self.0 & !Self::BASE)
+    }
+}
+
 /// An inode number. A workspace never uses one twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Ino(pub u64);
 
 impl Ino {
     pub const TOP: Self = Self(1);
+
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
 }
 
 /// One of an inode's names.

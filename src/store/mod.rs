@@ -35,7 +35,7 @@ use std::thread::JoinHandle;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-pub use self::changes::{Change, Item, changes};
+pub use self::changes::{Change, Item, Suspects, changes};
 pub use self::chunks::Chunks;
 pub use self::content::{CHUNK, Content, Digest, MAX_FILE_SIZE, put_piece};
 pub use self::counters::Counters;
@@ -46,7 +46,7 @@ pub use self::gc::Collected;
 pub use self::inode::{IMPORT_SEQ, Ino, Inode, Link, NOW, Name, Seq, Time, TreeId};
 pub use self::pipeline::Submission;
 pub use self::prune::Keep;
-pub use self::record::{ContentIs, Edit, Effects, InodeVersion, Record, Transaction};
+pub use self::record::{ContentIs, Edit, Effects, InodeVersion, Record, Transaction, TreeChanges};
 pub use self::sealer::{SharedDraft, Unsealed};
 pub use self::space::{Demand, Space};
 pub use self::tree::{Frozen, Links, MAX_DEPTH, Tree};
@@ -211,9 +211,25 @@ impl Store {
         self.pipeline.backlog.checkpoint()
     }
 
+    /// Makes the chunks that were stored outside the journal durable, so that a record may name them.
+    pub fn save_contents(&self) -> Result<()> {
+        if self.chunks().unsaved().is_empty() {
+            Ok(())
+        } else {
+            self.pipeline.backlog.checkpoint_anew()
+        }
+    }
+
     /// Calls back, on another thread, once every record so far would survive a power loss.
     pub fn when_synced(&self, then: impl FnOnce(Result<()>) + Send + 'static) {
         self.pipeline.when_synced(Box::new(then));
+    }
+
+    /// Waits until every record so far would survive a power loss.
+    pub fn sync(&self) -> Result<()> {
+        let (done, synced) = crossbeam::channel::bounded(1);
+        self.when_synced(move |result| drop(done.send(result)));
+        synced.recv().unwrap_or_else(|_| Err(stopping()))
     }
 
     /// Saves everything and removes the journal, so that the next start has nothing to recover.

@@ -5,6 +5,8 @@ use rusqlite::{Connection, params};
 
 use super::database::{Database, from_blob};
 use super::inode::{Ino, Inode, Name, Seq, TreeId};
+use super::tree::{Frozen, Tree};
+use super::versions::Versions;
 use crate::error::Result;
 
 /// Rows to a transaction, so that checkpoints get their turn and the log stays small.
@@ -39,7 +41,7 @@ impl Keep {
 struct Version<K, V> {
     key: K,
     seq: Seq,
-    /// It only says that its key is gone, which matters only after a version that stays.
+    /// It only says that its key is gone, which matters only over a version that stays.
     is_absence: bool,
     value: V,
 }
@@ -48,6 +50,7 @@ struct Version<K, V> {
 fn sift<K: PartialEq, V>(
     keep: &Keep,
     versions: impl Iterator<Item = rusqlite::Result<Version<K, V>>>,
+    is_inherited: impl Fn(&K) -> Result<bool>,
     mut stays: impl FnMut(Version<K, V>) -> Result<()>,
 ) -> Result<Vec<(K, Seq)>> {
     let mut versions = versions.peekable();
@@ -59,7 +62,8 @@ fn sift<K: PartialEq, V>(
             _ => None,
         };
         let is_needed = version.seq > keep.horizon
-            || (keep.needs(version.seq, next) && (key_has_stayed || !version.is_absence));
+            || (keep.needs(version.seq, next)
+                && (key_has_stayed || !version.is_absence || is_inherited(&version.key)?));
         key_has_stayed = next.is_some() && (key_has_stayed || is_needed);
         if is_needed { stays(version)? } else { dropped.push((version.key, version.seq)) }
     }
@@ -78,16 +82,31 @@ impl Surplus {
     /// Calls `holds` with each inode whose content stays.
     pub fn find(
         db: &Connection,
+        versions: &Versions,
         keep: &Keep,
         mut holds: impl FnMut(&Inode) -> Result<()>,
     ) -> Result<Self> {
+        let beginning =
+            versions.beginning(keep.tree)?.map(|(tree, seq)| Frozen { versions, tree, seq });
+        let has_inode =
+            |ino: &Ino| beginning.map_or(Ok(false), |tree| Ok(tree.find(*ino)?.is_some()));
+        let has_entry = |(dir, name): &(Ino, Name)| {
+            beginning.map_or(Ok(false), |mut tree| Ok(tree.child(*dir, name)?.is_some()))
+        };
+
         let mut query =
             db.prepare("SELECT ino, seq, inode FROM inodes WHERE tree = ? ORDER BY 1, 2")?;
         let versions = query.query_map([keep.tree.0], |row| {
             let (key, seq, value) = (Ino(row.get(0)?), row.get(1)?, from_blob(row, 2)?);
             Ok(Version { key, seq, is_absence: !keep.needs_content(key, seq, &value), value })
         })?;
-        let inodes = sift(keep, versions, |v| if v.is_absence { Ok(()) } else { holds(&v.value) })?;
+        let inodes =
+            sift(
+                keep,
+                versions,
+                has_inode,
+                |v| if v.is_absence { Ok(()) } else { holds(&v.value) },
+            )?;
 
         let mut query = db.prepare(
             "SELECT dir, name, seq, ino IS NULL FROM entries WHERE tree = ? ORDER BY 1, 2, 3",
@@ -96,7 +115,7 @@ impl Surplus {
             let key = (Ino(row.get(0)?), row.get::<_, Name>(1)?);
             Ok(Version { key, seq: row.get(2)?, is_absence: row.get(3)?, value: () })
         })?;
-        let entries = sift(keep, versions, |_| Ok(()))?;
+        let entries = sift(keep, versions, has_entry, |_| Ok(()))?;
         Ok(Self { tree: keep.tree, horizon: keep.horizon, inodes, entries })
     }
 
@@ -111,7 +130,8 @@ impl Surplus {
         }
         let tree = self.tree.0;
         let update = "UPDATE workspaces SET horizon = max(horizon, ?) WHERE tree = ?";
-        database.write(|db| Ok(db.execute(update, params![self.horizon, tree])?))?;
+        database
+            .write(|db| Ok(db.execute(update, params![self.horizon, self.tree.workspace().0])?))?;
         let delete = "DELETE FROM entries WHERE tree = ? AND dir = ? AND name = ? AND seq = ?";
         in_batches(database, &self.entries, |db, ((dir, name), seq)| {
             db.prepare_cached(delete)?.execute(params![tree, dir.0, name, seq])
@@ -166,10 +186,15 @@ mod tests {
 
             let mut stayed = Vec::new();
             let version = |&(key, seq, is_absence)| Ok(Version { key, seq, is_absence, value: () });
-            let dropped = sift(&keep, rows.iter().map(version), |version| {
-                stayed.push((version.key, version.seq, version.is_absence));
-                Ok(())
-            });
+            let dropped = sift(
+                &keep,
+                rows.iter().map(version),
+                |_| Ok(false),
+                |version| {
+                    stayed.push((version.key, version.seq, version.is_absence));
+                    Ok(())
+                },
+            );
 
             // Deleting may stop after any row.
             let mut left = rows.clone();

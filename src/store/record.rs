@@ -54,6 +54,8 @@ pub struct Transaction {
 pub struct Effects {
     pub inodes: Vec<InodeVersion>,
     pub entries: Vec<(Link, Option<Ino>)>,
+    /// The changes to the base tree.
+    pub base: Option<Box<TreeChanges>>,
     /// New, or replacing the one of its seq.
     pub snapshot: Option<Snapshot>,
     pub facts: Vec<FactChange>,
@@ -66,7 +68,29 @@ impl Effects {
     pub(super) fn rows(&self) -> u64 {
         let facts =
             self.facts.iter().map(|fact| 1 + fact.json.as_deref().map_or(0, str::len) / 256);
-        (self.inodes.len() + self.entries.len() + facts.sum::<usize>()) as u64
+        let base = self.base.as_ref().map_or(0, |base| base.inodes.len() + base.entries.len());
+        (self.inodes.len() + self.entries.len() + base + facts.sum::<usize>()) as u64
+    }
+}
+
+/// Versions whose contents are stored already.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TreeChanges {
+    pub inodes: Vec<(Ino, Inode)>,
+    pub entries: Vec<(Link, Option<Ino>)>,
+}
+
+impl TreeChanges {
+    /// The first number above those of its inodes.
+    pub fn next_ino(&self) -> Ino {
+        Ino(self.inodes.iter().map(|(ino, _)| ino.0 + 1).max().unwrap_or(0))
+    }
+}
+
+impl From<TreeChanges> for Effects {
+    fn from(TreeChanges { inodes, entries }: TreeChanges) -> Self {
+        let version = |(ino, inode)| InodeVersion { ino, inode, content: ContentIs::Given };
+        Self { inodes: inodes.into_iter().map(version).collect(), entries, ..Self::default() }
     }
 }
 

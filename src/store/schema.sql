@@ -17,12 +17,19 @@ CREATE TABLE workspaces (
     horizon INTEGER NOT NULL DEFAULT 0,
     -- The bytes superseded since next_horizon, up to which the next automatic collection reclaims.
     churn INTEGER NOT NULL DEFAULT 0,
-    next_horizon INTEGER NOT NULL DEFAULT 0
+    next_horizon INTEGER NOT NULL DEFAULT 0,
+    -- Of a fork: the state that it reads through to, and another that comparing with base needs.
+    parent INTEGER,
+    parent_seq INTEGER,
+    parent_anchor INTEGER,
+    parent_is_base INTEGER
 );
+CREATE INDEX workspaces_by_parent ON workspaces (parent) WHERE parent IS NOT NULL;
 CREATE INDEX workspaces_by_name ON workspaces (name);
 CREATE INDEX workspaces_by_root ON workspaces (root);
 
 -- A version is in force from its seq until the next version of the same key.
+-- A workspace's base is the tree whose number is 2^31 higher.
 CREATE TABLE inodes (
     tree INTEGER NOT NULL, ino INTEGER NOT NULL, seq INTEGER NOT NULL, inode BLOB NOT NULL,
     PRIMARY KEY (tree, ino, seq)
@@ -61,3 +68,6 @@ CREATE TABLE facts (
 );
 CREATE INDEX facts_by_kind ON facts (kind, tree);
 CREATE INDEX facts_with_contents ON facts (tree) WHERE contents IS NOT NULL;
+
+-- A cache: the directories of a root that matched one edition of base, with their fingerprints.
+CREATE TABLE scans (tree INTEGER PRIMARY KEY, scan BLOB NOT NULL);

@@ -196,6 +196,10 @@ impl Sealer {
         }
         let inodes = effects.inodes.into_iter().map(|version| (version.ino, version.inode));
         data.versions.add(tree, event.seq, inodes, effects.entries);
+        if let Some(base) = effects.base {
+            batch.tip.next_ino = batch.tip.next_ino.max(base.next_ino());
+            data.versions.add(tree.base(), event.seq, base.inodes, base.entries);
+        }
         if let Some(ino) = effects.names_content_of {
             event.payload.content = Some(policy.retry(|| last_content(data, tree, ino))?.id());
         }

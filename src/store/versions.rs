@@ -1,15 +1,22 @@
 //! Every tree's inodes and entries at any seq: the newest from memory, the rest from SQLite.
+//!
+//! A fork and a base hold only their own changes. For the rest they read through to the state
+//! that they began as.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::RwLock;
 use rusqlite::{Connection, OptionalExtension, params};
 use smallvec::SmallVec;
 
+use super::catalog;
 use super::database::{Database, from_blob, to_blob};
-use super::inode::{Ino, Inode, Link, Name, Seq, TreeId};
+use super::inode::{IMPORT_SEQ, Ino, Inode, Link, Name, Seq, TreeId};
 use crate::error::{Error, Reason, Result};
+
+const MOST_BEGINNINGS_KNOWN: usize = 4096;
 
 /// Versions that are not in the database yet.
 #[derive(Default)]
@@ -43,11 +50,43 @@ pub struct Versions {
     database: Arc<Database>,
     /// Newest first: the one being filled, then the one being saved, if any.
     layers: RwLock<SmallVec<[SharedLayer; 2]>>,
+    beginnings: RwLock<HashMap<TreeId, Option<(TreeId, Seq)>>>,
 }
 
 impl Versions {
     pub fn new(database: Arc<Database>) -> Self {
-        Self { database, layers: RwLock::new(SmallVec::from_elem(SharedLayer::default(), 1)) }
+        let layers = RwLock::new(SmallVec::from_elem(SharedLayer::default(), 1));
+        Self { database, layers, beginnings: RwLock::default() }
+    }
+
+    /// The state of another tree that this one began as.
+    pub(super) fn beginning(&self, tree: TreeId) -> Result<Option<(TreeId, Seq)>> {
+        if let Some(known) = self.beginnings.read().get(&tree) {
+            return Ok(*known);
+        }
+        let beginning = match self.database.read(|db| catalog::parent(db, tree.workspace()))? {
+            Some(parent) if tree.is_base() || parent.is_base => {
+                Some((parent.tree.base(), parent.seq))
+            }
+            Some(parent) => Some((parent.tree, parent.seq)),
+            None => tree.is_base().then_some((tree.workspace(), IMPORT_SEQ)),
+        };
+        let mut known = self.beginnings.write();
+        if known.len() >= MOST_BEGINNINGS_KNOWN {
+            known.clear();
+        }
+        known.insert(tree, beginning);
+        Ok(beginning)
+    }
+
+    /// A state, and then those that it reads through to.
+    fn lineage(&self, tree: TreeId, at: Seq) -> Result<SmallVec<[(TreeId, Seq); 4]>> {
+        let (mut lineage, mut next) = (SmallVec::new(), Some((tree, at)));
+        while let Some((tree, at)) = next {
+            lineage.push((tree, at));
+            next = self.beginning(tree)?;
+        }
+        Ok(lineage)
     }
 
     /// Taken before the database is asked, so that no version is missed on its way there.
@@ -83,17 +122,30 @@ impl Versions {
     }
 
     pub fn inode(&self, tree: TreeId, ino: Ino, at: Seq) -> Result<Option<Inode>> {
-        match self.layers().iter().find_map(|layer| layer.read().inode(tree, ino, at)) {
+        let layers = self.layers();
+        match layers.iter().find_map(|layer| layer.read().inode(tree, ino, at)) {
             Some(inode) => Ok(Some(inode)),
-            None => self.database.read(|db| saved_inode(db, tree, ino, at)),
+            None => {
+                let lineage = self.lineage(tree, at)?;
+                self.database.read(|db| find_inode(db, &layers, &lineage, ino))
+            }
         }
     }
 
     pub fn child(&self, tree: TreeId, link: &Link, at: Seq) -> Result<Option<Ino>> {
+        for (tree, at) in self.lineage(tree, at)? {
+            if let Some(version) = self.own_child(tree, link, at)? {
+                return Ok(version);
+            }
+        }
+        Ok(None)
+    }
+
+    fn own_child(&self, tree: TreeId, link: &Link, at: Seq) -> Result<Option<Option<Ino>>> {
         for layer in self.layers() {
             let versions = (tree, link.clone(), 0)..=(tree, link.clone(), at);
             if let Some((_, ino)) = layer.read().entries.range(versions).next_back() {
-                return Ok(*ino);
+                return Ok(Some(*ino));
             }
         }
         const QUERY: &str = "SELECT ino FROM entries
@@ -101,7 +153,7 @@ impl Versions {
         self.database.read(|db| {
             let key = params![tree.0, link.dir.0, link.name, at];
             let ino = db.prepare_cached(QUERY)?.query_row(key, |row| row.get::<_, Option<u64>>(0));
-            Ok(ino.optional()?.flatten().map(Ino))
+            Ok(ino.optional()?.map(|ino| ino.map(Ino)))
         })
     }
 
@@ -109,51 +161,57 @@ impl Versions {
     pub fn list(&self, tree: TreeId, dir: Ino, at: Seq) -> Result<Vec<(Name, Ino, Inode)>> {
         const QUERY: &str = "SELECT name, ino FROM entries
             WHERE tree = ? AND dir = ? AND seq <= ? ORDER BY name, seq";
-        let layers = self.layers();
+        let (layers, lineage) = (self.layers(), self.lineage(tree, at)?);
         self.database.read_together(|db| {
             let mut names = BTreeMap::<Name, Option<Ino>>::new();
-            let mut query = db.prepare_cached(QUERY)?;
-            let mut rows = query.query(params![tree.0, dir.0, at])?;
-            while let Some(row) = rows.next()? {
-                names.insert(row.get(0)?, row.get::<_, Option<u64>>(1)?.map(Ino));
-            }
-            for layer in layers.iter().rev() {
-                let first = |dir| (tree, Link::new(dir, b""), 0);
-                let layer = layer.read();
-                let versions = layer.entries.range(first(dir)..first(Ino(dir.0 + 1)));
-                let in_force = versions.filter(|((_, _, seq), _)| *seq <= at);
-                names.extend(in_force.map(|((_, link, _), ino)| (link.name.clone(), *ino)));
+            for &(tree, at) in lineage.iter().rev() {
+                let mut query = db.prepare_cached(QUERY)?;
+                let mut rows = query.query(params![tree.0, dir.0, at])?;
+                while let Some(row) = rows.next()? {
+                    names.insert(row.get(0)?, row.get::<_, Option<u64>>(1)?.map(Ino));
+                }
+                for layer in layers.iter().rev() {
+                    let first = |dir| (tree, Link::new(dir, b""), 0);
+                    let layer = layer.read();
+                    let versions = layer.entries.range(first(dir)..first(Ino(dir.0 + 1)));
+                    let in_force = versions.filter(|((_, _, seq), _)| *seq <= at);
+                    names.extend(in_force.map(|((_, link, _), ino)| (link.name.clone(), *ino)));
+                }
             }
             let present = names.into_iter().filter_map(|(name, ino)| Some((name, ino?)));
             let with_inode = |(name, ino)| {
-                let inode = match layers.iter().find_map(|layer| layer.read().inode(tree, ino, at))
-                {
-                    Some(inode) => inode,
-                    None => saved_inode(db, tree, ino, at)?.ok_or_else(|| missing(ino))?,
-                };
-                Ok((name, ino, inode))
+                Ok((
+                    name,
+                    ino,
+                    find_inode(db, &layers, &lineage, ino)?.ok_or_else(|| missing(ino))?,
+                ))
             };
             present.map(with_inode).collect()
         })
     }
 
-    /// Every name that an inode has ever had.
+    /// Every name that an inode has ever had, and in a fork perhaps some that it never had.
     pub fn past_links(&self, tree: TreeId, ino: Ino) -> Result<BTreeSet<Link>> {
-        let mut links = BTreeSet::new();
-        for layer in self.layers() {
-            let first = |ino| (tree, ino, Link::new(Ino(0), b""));
-            let layer = layer.read();
-            links.extend(layer.links.range(first(ino)..first(Ino(ino.0 + 1))).map(|l| l.2.clone()));
-        }
         const QUERY: &str =
             "SELECT dir, name FROM entries INDEXED BY entries_by_ino WHERE tree = ? AND ino = ?";
-        self.database.read(|db| {
-            let link = |row: &rusqlite::Row| Ok(Link { dir: Ino(row.get(0)?), name: row.get(1)? });
-            for link in db.prepare_cached(QUERY)?.query_map(params![tree.0, ino.0], link)? {
-                links.insert(link?);
+        let mut links = BTreeSet::new();
+        for (tree, _) in self.lineage(tree, 0)? {
+            for layer in self.layers() {
+                let first = |ino| (tree, ino, Link::new(Ino(0), b""));
+                let layer = layer.read();
+                let own = layer.links.range(first(ino)..first(Ino(ino.0 + 1)));
+                links.extend(own.map(|(_, _, link)| link.clone()));
             }
-            Ok(links)
-        })
+            self.database.read(|db| {
+                let link =
+                    |row: &rusqlite::Row| Ok(Link { dir: Ino(row.get(0)?), name: row.get(1)? });
+                for link in db.prepare_cached(QUERY)?.query_map(params![tree.0, ino.0], link)? {
+                    links.insert(link?);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(links)
     }
 
     /// The inodes with a version after `after`, up to `until`. A change to an entry always gives
@@ -177,10 +235,25 @@ impl Versions {
     }
 }
 
-fn saved_inode(db: &Connection, tree: TreeId, ino: Ino, at: Seq) -> Result<Option<Inode>> {
-    const QUERY: &str = "SELECT inode FROM inodes WHERE tree = ? AND ino = ? AND seq <= ? ORDER BY seq DESC LIMIT 1";
-    let mut query = db.prepare_cached(QUERY)?;
-    Ok(query.query_row(params![tree.0, ino.0, at], |row| from_blob(row, 0)).optional()?)
+fn find_inode(
+    db: &Connection,
+    layers: &[SharedLayer],
+    lineage: &[(TreeId, Seq)],
+    ino: Ino,
+) -> Result<Option<Inode>> {
+    const QUERY: &str = "SELECT inode FROM inodes
+        WHERE tree = ? AND ino = ? AND seq <= ? ORDER BY seq DESC LIMIT 1";
+    for &(tree, at) in lineage {
+        if let Some(inode) = layers.iter().find_map(|layer| layer.read().inode(tree, ino, at)) {
+            return Ok(Some(inode));
+        }
+        let mut query = db.prepare_cached(QUERY)?;
+        let saved = query.query_row(params![tree.0, ino.0, at], |row| from_blob(row, 0));
+        if let Some(inode) = saved.optional()? {
+            return Ok(Some(inode));
+        }
+    }
+    Ok(None)
 }
 
 pub fn missing(ino: Ino) -> Error {

@@ -14,8 +14,8 @@ use crate::store::{Content, Store, TreeId};
 pub trait Fact: Serialize + DeserializeOwned {
     const KIND: &'static str;
 
-    /// What must stay stored for this fact's sake. Collection must be paused from the storing of a
-    /// new content until the fact is committed.
+    /// What must stay stored for this fact's sake. A new content needs `Store::save_contents`
+    /// before the fact is committed, and collection paused from its storing until then.
     fn contents(&self) -> Vec<Content> {
         Vec::new()
     }

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use super::Workspace;
+use super::base::Base;
 use super::state::State;
 use crate::audit;
 use crate::error::{Error, Reason, Result};
-use crate::path::Printable;
+use crate::path::{Printable, RawPath};
 use crate::reference::Reference;
-use crate::store::{Chunks, Frozen, IMPORT_SEQ, Keep, Seq, Tree, TreeId};
+use crate::store::{Change, Chunks, Frozen, IMPORT_SEQ, Keep, Seq, Tree, TreeId, changes};
 
 /// A state of a workspace that stays readable until this is dropped.
 pub struct Held {
     workspace: Arc<Workspace>,
-    id: TreeId,
+    pub(super) id: TreeId,
     pub seq: Seq,
+    /// Of a base tree, with its anchor held too.
+    base: Option<Arc<Base>>,
 }
 
 impl Held {
@@ -25,12 +28,41 @@ impl Held {
     pub fn chunks(&self) -> &Chunks {
         self.workspace.store.chunks()
     }
+
+    /// Like [`changes`]. Next to a base, it may also list paths that are alike on both sides.
+    pub fn changes_to(&self, after: &Self, within: &[RawPath]) -> Result<Vec<Change>> {
+        self.changes_between(self.tree(), after.tree(), after, within)
+    }
+
+    /// The changes from the present tree `now` back to this state.
+    pub(super) fn changes_from(&self, now: Frozen, within: &[RawPath]) -> Result<Vec<Change>> {
+        self.changes_between(now, self.tree(), self, within)
+    }
+
+    fn changes_between(
+        &self,
+        before: Frozen,
+        after: Frozen,
+        other: &Self,
+        within: &[RawPath],
+    ) -> Result<Vec<Change>> {
+        match self.base.as_ref().or(other.base.as_ref()) {
+            Some(base) if before.tree != after.tree => base.changes(before, after, within),
+            _ => changes(before, after, within),
+        }
+    }
+
+    fn seqs(&self) -> impl Iterator<Item = Seq> {
+        self.base.iter().map(|base| base.anchor).chain([self.seq])
+    }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
         let holds = &mut self.workspace.state.lock().holds;
-        holds.entry(self.seq).and_modify(|count| *count -= 1);
+        for seq in self.seqs() {
+            holds.entry(seq).and_modify(|count| *count -= 1);
+        }
         holds.retain(|_, count| *count > 0);
     }
 }
@@ -38,12 +70,8 @@ impl Drop for Held {
 impl Workspace {
     /// The state that a REF names; without one, the present.
     pub fn at(self: &Arc<Self>, reference: Option<&str>) -> Result<Held> {
-        let hold = |state: &mut State, seq| {
-            *state.holds.entry(seq).or_default() += 1;
-            Held { workspace: self.clone(), id: state.id, seq }
-        };
         let held = match reference {
-            None => self.settled(|state| Ok(hold(state, state.head)))?,
+            None => self.settled(|state| Ok(self.hold(state, state.id, state.head)))?,
             Some(text) => {
                 let unknown = |why: &str| {
                     let (text, name) = (Printable(text.as_bytes()), &self.identity.name);
@@ -68,11 +96,20 @@ impl Workspace {
                         _ => unknown(&why),
                     }
                 })?;
-                hold(&mut state, seq)
+                let tree = state.tree_of(&reference);
+                self.hold(&mut state, tree, seq)
             }
         };
         self.store.drain()?;
         Ok(held)
+    }
+
+    /// It must be dropped outside the state's lock.
+    pub(super) fn hold(self: &Arc<Self>, state: &mut State, id: TreeId, seq: Seq) -> Held {
+        let base = id.is_base().then(|| state.base.clone());
+        let held = Held { workspace: self.clone(), id, seq, base };
+        held.seqs().for_each(|seq| *state.holds.entry(seq).or_default() += 1);
+        held
     }
 
     fn seq_at(&self, time: jiff::Timestamp) -> Result<Option<Seq>> {
@@ -84,12 +121,19 @@ impl Workspace {
 }
 
 impl State {
+    pub fn tree_of(&self, reference: &Reference) -> TreeId {
+        if *reference == Reference::Base { self.id.base() } else { self.id }
+    }
+
+    /// Whether the state after an event can still be read.
+    pub fn is_kept(&self, seq: Seq) -> bool {
+        seq >= self.horizon || seq == IMPORT_SEQ || self.snapshots.contains_key(&seq)
+    }
+
     /// Fails with the reason in words.
     pub fn resolve(&self, reference: &Reference) -> Result<Seq, String> {
-        let is_kept =
-            |seq| seq >= self.horizon || seq == IMPORT_SEQ || self.snapshots.contains_key(&seq);
         match *reference {
-            Reference::Base => Ok(IMPORT_SEQ),
+            Reference::Base => Ok(self.base.seq),
             Reference::Green => Err("it has never been marked green".into()),
             Reference::Label(ref label) => self
                 .labelled(label)
@@ -101,7 +145,7 @@ impl State {
             Reference::Seq(seq) if seq > self.head => {
                 Err(format!("its last event is {}", self.head))
             }
-            Reference::Seq(seq) if is_kept(seq) => Ok(seq),
+            Reference::Seq(seq) if self.is_kept(seq) => Ok(seq),
             Reference::Seq(_) => Err(format!(
                 "the versions between snapshots before @{} were reclaimed",
                 self.horizon
@@ -111,7 +155,12 @@ impl State {
 
     /// What must stay if everything between snapshots were reclaimed now.
     pub fn keep(&self) -> Keep {
-        let held = self.snapshots.keys().chain(self.holds.keys()).copied().chain([IMPORT_SEQ]);
+        let held = self
+            .snapshots
+            .keys()
+            .chain(self.holds.keys())
+            .copied()
+            .chain([IMPORT_SEQ, self.base.anchor]);
         let mut held = Vec::from_iter(held);
         held.sort_unstable();
         Keep { tree: self.id, horizon: self.head, held, orphans: self.tree.orphans().collect() }

@@ -185,6 +185,8 @@ impl LiveTree {
                 self.next_ino = self.next_ino.max(Ino(ino.0 + 1));
             }
         }
+        self.next_ino =
+            effects.base.iter().map(|base| base.next_ino()).fold(self.next_ino, Ord::max);
         for (link, ino) in &effects.entries {
             let old = self.directories.get_mut(&link.dir).and_then(|d| d.set(&link.name, *ino));
             if let Some(node) = old.and_then(|old| self.loaded(old)) {

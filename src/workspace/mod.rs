@@ -1,9 +1,12 @@
 //! Workspaces: live trees with their history. Nothing here needs a mount.
 
+mod base;
 mod create;
 mod directory;
 mod edits;
 pub mod facts;
+mod fork;
+mod graft;
 mod handles;
 mod history;
 mod import;
@@ -49,6 +52,8 @@ pub struct Workspace {
     store: Arc<Store>,
     view: View,
     state: Mutex<State>,
+    /// Held by whatever changes base, from its reading of base on. It is taken before `state`.
+    exchanging: Mutex<()>,
     /// A handle for writing was released.
     writer_left: Condvar,
     is_snapshot_planned: AtomicBool,
@@ -57,13 +62,23 @@ pub struct Workspace {
 impl Workspace {
     fn load(store: Arc<Store>, listed: Listed) -> Result<Self> {
         let snapshots = store.database().read(|db| catalog::snapshots(db, listed.tree))?;
-        let mut state = State::new(store.clone(), &listed, snapshots);
+        let mut state = State::new(store.clone(), &listed, snapshots)?;
         state.steps.load(&state.facts)?;
         let state = Mutex::new(state);
+
         let Listed { identity, config, .. } = listed;
         let (writer_left, is_snapshot_planned) = Default::default();
         let view = View::new(&config.view)?;
-        Ok(Self { identity, config, store, view, state, writer_left, is_snapshot_planned })
+        Ok(Self {
+            identity,
+            config,
+            store,
+            view,
+            state,
+            exchanging: Mutex::default(),
+            writer_left,
+            is_snapshot_planned,
+        })
     }
 
     pub fn head(&self) -> Seq {

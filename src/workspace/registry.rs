@@ -64,6 +64,17 @@ impl Workspaces {
         Ok(workspace)
     }
 
+    /// Lists a new workspace whose events may not be in the database yet.
+    pub(super) fn admit(
+        &self,
+        tree: TreeId,
+        workspace: &Arc<Workspace>,
+        list: impl FnOnce(&Connection) -> Result<()>,
+    ) -> Result<()> {
+        self.loaded.lock().insert(tree, workspace.clone());
+        self.store.database().write(list).inspect_err(|_| drop(self.loaded.lock().remove(&tree)))
+    }
+
     /// Refuses a record of a newer format, to which no event could be saved. Opening one takes a
     /// little space, so this also makes room for a command that is about to read it.
     pub fn check_record(&self, listed: &Listed) -> Result<()> {

@@ -11,9 +11,7 @@ use super::state::State;
 use crate::api::{ChangeStatus, PathChange};
 use crate::error::Result;
 use crate::path::RawPath;
-use crate::store::{
-    Change, ContentIs, Effects, Frozen, Ino, Inode, InodeVersion, Item, Link, Time, Tree,
-};
+use crate::store::{Change, Effects, Frozen, Ino, Inode, Item, Link, Time, Tree, TreeChanges};
 
 pub struct Scope<'a> {
     pub now: Frozen<'a>,
@@ -159,7 +157,7 @@ impl Planner<'_> {
     }
 
     fn finish(mut self) -> Result<Effects> {
-        let mut effects = Effects::default();
+        let mut entries = Vec::new();
         // The change in each inode's names and in its subdirectories.
         let mut counts = BTreeMap::<Ino, (i64, i64)>::new();
         for (link, targets) in std::mem::take(&mut self.entries) {
@@ -176,7 +174,7 @@ impl Planner<'_> {
             if self.scope.stamp {
                 self.inode(link.dir)?.mtime = self.time;
             }
-            effects.entries.push((link, targets[1].map(|(ino, _)| ino)));
+            entries.push((link, targets[1].map(|(ino, _)| ino)));
         }
         for (ino, (names, subdirectories)) in counts {
             let inode = self.inode(ino)?;
@@ -187,9 +185,7 @@ impl Planner<'_> {
                 false => nlink + names,
             } as u32;
         }
-        let version = |(ino, inode)| InodeVersion { ino, inode, content: ContentIs::Given };
-        effects.inodes = self.inodes.into_iter().map(version).collect();
-        Ok(effects)
+        Ok(TreeChanges { inodes: Vec::from_iter(self.inodes), entries }.into())
     }
 
     fn inode(&mut self, ino: Ino) -> Result<&mut Inode> {

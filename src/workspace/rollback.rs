@@ -12,7 +12,7 @@ use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::catalog::Cause;
-use crate::store::{Change, Frozen, Item, Tree, changes};
+use crate::store::{Change, Frozen, Item, Tree};
 
 #[derive(Clone, Debug, Default)]
 pub struct RollbackOptions {
@@ -31,11 +31,13 @@ impl Workspace {
         options: &RollbackOptions,
         origin: &Arc<Origin>,
     ) -> Result<RolledBack> {
+        let _alone = self.exchanging.lock();
         let target = self.at(Some(reference))?;
         let (report, caught_up) = self.settled(|state| {
             let Plan { effects, changes, mut moved } = self.plan(state, &target, options)?;
             let mut undo = None;
             if !options.dry_run {
+                let base = state.base_as_at(target.seq, &options.paths)?;
                 let id = snapshot_id(state.snapshot(None, Cause::Rollback, false, origin)?.seq);
                 let payload = Payload::default()
                     .with("to_seq", target.seq)
@@ -44,7 +46,8 @@ impl Workspace {
                     .with("changes", changes.len() as u64)
                     .with_some("paths", Some(&options.paths[..]).filter(|paths| !paths.is_empty()))
                     .with_some("touch", options.touch.then_some(true));
-                state.commit(Commit { effects, ..Commit::new(kind::ROLLBACK, payload, origin) })?;
+                let commit = Commit { effects, ..Commit::new(kind::ROLLBACK, payload, origin) };
+                state.commit_with_base(commit, base, None)?;
             }
             moved.retain(|path| {
                 !options.dry_run && self.view.standing(path, true).class() != Class::Hidden
@@ -72,7 +75,7 @@ impl Workspace {
         let is_chosen = |path: &RawPath| {
             options.paths.is_empty() || options.paths.iter().any(|p| path.is_within(p))
         };
-        let mut changes = changes(now, then, &options.paths)?;
+        let mut changes = target.changes_from(now, &options.paths)?;
         changes.retain(|c| is_chosen(&c.path) || present_then.iter().any(|p| p.is_within(&c.path)));
         let is_whole = is_chosen(&RawPath::default());
         if !is_whole {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::base::Base;
 use super::edits::Edits;
 use super::facts::Facts;
 use super::handles::Handles;
@@ -15,7 +16,7 @@ use super::tasks::Steps;
 use super::watch::{SessionId, Watchers};
 use crate::audit::{Event, Origin, Outcome, Payload, kind};
 use crate::error::Result;
-use crate::store::catalog::{Budget, Listed, Snapshot};
+use crate::store::catalog::{Budget, Listed, Parent, Snapshot};
 use crate::store::{
     Demand, Edit, Effects, Ino, Record, Seq, Store, Submission, Time, Transaction, TreeId,
 };
@@ -37,6 +38,8 @@ pub struct State {
     pub last_change: Option<Seq>,
     pub facts: Facts,
     pub steps: Steps,
+    pub base: Arc<Base>,
+    pub parent: Option<Parent>,
     /// Before this, only snapshots and `base` can still be read.
     pub horizon: Seq,
     pub budget: Budget,
@@ -65,12 +68,16 @@ impl<'a> Commit<'a> {
 }
 
 impl State {
-    pub fn new(store: Arc<Store>, listed: &Listed, snapshots: Vec<Snapshot>) -> Self {
-        Self {
+    pub fn new(store: Arc<Store>, listed: &Listed, snapshots: Vec<Snapshot>) -> Result<Self> {
+        let facts = Facts::new(store.clone(), listed.tree);
+        Ok(Self {
             id: listed.tree,
             tree: LiveTree::new(store.clone(), listed.tree, listed.tip.next_ino),
-            facts: Facts::new(store.clone(), listed.tree),
+
             steps: Steps::new(listed.identity.clone()),
+            base: Arc::new(facts.get("")?.unwrap_or_default()),
+            parent: listed.parent,
+            facts,
             store,
             edits: Edits::default(),
             handles: Handles::default(),
@@ -84,7 +91,7 @@ impl State {
             horizon: listed.horizon,
             budget: listed.budget,
             holds: HashMap::default(),
-        }
+        })
     }
 
     /// Journals the event and its effects as one record, then applies them. If the record cannot

@@ -5,6 +5,7 @@ mod diff;
 mod doctor;
 mod explain;
 mod export;
+mod fork;
 mod fsck;
 mod gc;
 mod init;
@@ -33,7 +34,7 @@ A REF names a state of the workspace:
   before-send            the newest snapshot with that label
   @17                    the state after event 17
   '10m ago'              the state at that time, or at one in RFC 3339: 2027-01-02T08:30:00Z
-  base                   the state that was imported";
+  base                   what the root and the workspace last agreed on";
 
 /// The end of the help of a command that takes a REF.
 pub fn with_refs(examples: &str) -> String {
@@ -68,6 +69,8 @@ pub enum Command {
     Unpin(pin::Args),
     /// Bring an earlier state back, and print the snapshot that reverses this
     Rollback(rollback::Args),
+    /// Make a workspace that begins as a copy of this one
+    Fork(fork::Args),
     /// Show the changes between two states, as a patch that `git apply` takes
     Diff(diff::Args),
     /// Print a file or list a directory as it was
@@ -111,6 +114,7 @@ impl Command {
             Self::Pin(args) => pin::run(args, true, context),
             Self::Unpin(args) => pin::run(args, false, context),
             Self::Rollback(args) => rollback::run(args, context),
+            Self::Fork(args) => fork::run(args, context),
             Self::Diff(args) => diff::run(args, context),
             Self::Show(args) => show::run(args, context),
             Self::Export(args) => export::run(args, context),

@@ -1,5 +1,6 @@
 //! What the daemon does for each call.
 
+mod exchange;
 mod history;
 mod mounts;
 mod reading;

@@ -54,7 +54,7 @@ impl Session {
     pub(super) fn inode(&self, state: &mut State, id: NodeId) -> FsResult<Inode> {
         Ok(match self.node(id)? {
             Node::Live(ino) => state.tree.inode(ino)?,
-            Node::Frozen(node) => self.frozen_tree(state, node).inode(node.ino)?,
+            Node::Frozen(node) => self.frozen_tree(node).inode(node.ino)?,
             Node::Snapshots => self.snapshots_attr(state)?.inode,
         })
     }

@@ -10,7 +10,7 @@ use super::fault::FsResult;
 use super::{Attr, NodeId, Session};
 use crate::error::Result;
 use crate::reference::{Reference, snapshot_id};
-use crate::store::{Frozen, IMPORT_SEQ, Ino, NOW, Name, Seq, Tree};
+use crate::store::{Frozen, Ino, NOW, Name, Seq, Tree, TreeId};
 use crate::workspace::HandleId;
 use crate::workspace::state::State;
 
@@ -31,6 +31,7 @@ pub enum Node {
 #[derive(Clone, Copy)]
 pub struct FrozenNode {
     place: u64,
+    tree: TreeId,
     pub seq: Seq,
     pub ino: Ino,
 }
@@ -45,16 +46,16 @@ pub type Listing = Arc<Vec<(Name, Attr)>>;
 
 pub struct Past {
     /// The state at each place. The first is the mount's own, which is live if it is none.
-    trees: Vec<Option<Seq>>,
+    trees: Vec<Option<(TreeId, Seq)>>,
     /// A label has a place apart from its snapshot's id, since a directory can have only one name.
-    places: HashMap<(Seq, bool), u64>,
+    places: HashMap<(TreeId, Seq, bool), u64>,
     /// Read whole when they are opened.
     pub listings: HashMap<HandleId, Listing>,
     pub last_handle: u64,
 }
 
 impl Past {
-    pub fn new(own: Option<Seq>) -> Self {
+    pub fn new(own: Option<(TreeId, Seq)>) -> Self {
         Self {
             trees: vec![own],
             places: HashMap::default(),
@@ -72,21 +73,21 @@ impl Session {
         } else if place == 0 && self.at.is_none() {
             return Ok(Node::Live(ino));
         }
-        let seq = self.past.lock().trees.get(place as usize).copied().flatten();
-        Ok(Node::Frozen(FrozenNode { place, seq: seq.ok_or(Errno::ESTALE)?, ino }))
+        let state = self.past.lock().trees.get(place as usize).copied().flatten();
+        let (tree, seq) = state.ok_or(Errno::ESTALE)?;
+        Ok(Node::Frozen(FrozenNode { place, tree, seq, ino }))
     }
 
     pub(super) fn is_snapshots_name(&self, dir: Ino, name: &[u8]) -> bool {
         dir == Ino::TOP && name == SNAPSHOTS && self.workspace.view.snapshots()
     }
 
-    pub(super) fn frozen_tree(&self, state: &State, node: FrozenNode) -> Frozen<'_> {
-        self.workspace.store.frozen(state.id, node.seq)
+    pub(super) fn frozen_tree(&self, node: FrozenNode) -> Frozen<'_> {
+        self.workspace.store.frozen(node.tree, node.seq)
     }
 
     pub(super) fn place_frozen(&self, state: &mut State, node: FrozenNode) -> Result<Placed> {
-        let placed =
-            Placed::of(&self.workspace.view, &mut self.frozen_tree(state, node), node.ino)?;
+        let placed = Placed::of(&self.workspace.view, &mut self.frozen_tree(node), node.ino)?;
         self.hide_if_hidden_now(state, placed)
     }
 
@@ -134,7 +135,7 @@ impl Session {
         };
         let Ok(seq) = state.resolve(&reference) else { return Ok(None) };
         self.workspace.store.drain()?;
-        self.snapshot_top(state, seq, is_label).map(Some)
+        self.snapshot_top(state.tree_of(&reference), seq, is_label).map(Some)
     }
 
     pub(super) fn list_snapshots(&self, state: &State) -> FsResult<Vec<(Name, Attr)>> {
@@ -145,25 +146,26 @@ impl Session {
         let labels = snapshots.filter_map(|snapshot| Some((snapshot.label.clone()?, snapshot.seq)));
         let labels = std::collections::BTreeMap::from_iter(labels).into_iter();
         let names = ids.chain(labels.map(|(label, seq)| (label, seq, true)));
-        let names = names.chain([("base".to_owned(), IMPORT_SEQ, false)]);
+        let names = names.map(|(name, seq, is_label)| (name, state.id, seq, is_label));
+        let names = names.chain([("base".to_owned(), state.id.base(), state.base.seq, false)]);
         names
-            .map(|(name, seq, is_label)| {
-                Ok((name.as_bytes().into(), self.snapshot_top(state, seq, is_label)?))
+            .map(|(name, tree, seq, is_label)| {
+                Ok((name.as_bytes().into(), self.snapshot_top(tree, seq, is_label)?))
             })
             .collect()
     }
 
-    fn snapshot_top(&self, state: &State, seq: Seq, is_label: bool) -> FsResult<Attr> {
+    fn snapshot_top(&self, tree: TreeId, seq: Seq, is_label: bool) -> FsResult<Attr> {
         let Past { trees, places, .. } = &mut *self.past.lock();
         if trees.len() >= MOST_TREES {
             return Err(Errno::ENFILE.into());
         }
-        let place = *places.entry((seq, is_label)).or_insert_with(|| {
-            trees.push(Some(seq));
+        let place = *places.entry((tree, seq, is_label)).or_insert_with(|| {
+            trees.push(Some((tree, seq)));
             trees.len() as u64 - 1
         });
-        let node = FrozenNode { place, seq, ino: Ino::TOP };
-        Ok(Attr { id: node.id_of(Ino::TOP), inode: self.frozen_tree(state, node).inode(Ino::TOP)? })
+        let node = FrozenNode { place, tree, seq, ino: Ino::TOP };
+        Ok(Attr { id: node.id_of(Ino::TOP), inode: self.frozen_tree(node).inode(Ino::TOP)? })
     }
 
     pub(super) fn list_frozen(
@@ -172,7 +174,7 @@ impl Session {
         node: FrozenNode,
         dir: &Placed,
     ) -> Result<Vec<(Name, Attr)>> {
-        let mut tree = self.frozen_tree(state, node);
+        let mut tree = self.frozen_tree(node);
         let mut visible = Vec::new();
         // All names of a file share its class, and weighing them is the costly part.
         let mut linked = HashMap::default();

@@ -70,7 +70,7 @@ impl Session {
             }
             Node::Frozen(node) => {
                 let parent = self.place_frozen(state, node)?;
-                let child = parent.find(view, &mut self.frozen_tree(state, node), name)?;
+                let child = parent.find(view, &mut self.frozen_tree(node), name)?;
                 let child = child.map(|child| self.hide_if_hidden_now(state, child)).transpose()?;
                 (parent, child, Some(node.seq))
             }
@@ -163,7 +163,7 @@ impl Session {
             let parent = match node {
                 Node::Live(ino) => state.tree.first_link(ino)?.map(|link| link.dir.into()),
                 Node::Frozen(node) => {
-                    self.frozen_tree(state, node).first_link(node.ino)?.map(|l| node.id_of(l.dir))
+                    self.frozen_tree(node).first_link(node.ino)?.map(|l| node.id_of(l.dir))
                 }
                 Node::Snapshots => Some(NodeId::TOP),
             };

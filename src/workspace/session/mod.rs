@@ -80,7 +80,7 @@ impl Session {
         stale: Sender<Stale>,
     ) -> Self {
         let id = workspace.state.lock().watchers.add(stale);
-        let past = Mutex::new(Past::new(at.as_ref().map(|held| held.seq)));
+        let past = Mutex::new(Past::new(at.as_ref().map(|held| (held.id, held.seq))));
         Self { workspaces, workspace, id, at, past, may_write_direct: false.into() }
     }
 
