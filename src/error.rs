@@ -18,6 +18,8 @@ pub enum Reason {
     UnknownWorkspace,
     AmbiguousWorkspace,
     WorkspaceExists,
+    UnknownAgent,
+    UnknownApproval,
     UnknownRef,
     BadLabel,
     UnknownPath,
@@ -49,6 +51,7 @@ impl Reason {
             | BadLabel | UnknownPath | BadMountPoint | NotMounted => {
                 ("usage_failure", "caller", "fix_input", 2)
             }
+            UnknownAgent | UnknownApproval => ("usage_failure", "caller", "fix_input", 2),
             BadConfig | MissingRoot => ("config_failure", "config", "fix_input", 2),
             MountBusy => ("environment_failure", "host", "retry", 3),
             NoFuse | Io => ("environment_failure", "host", "fix_environment", 3),

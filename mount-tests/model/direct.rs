@@ -32,8 +32,13 @@ pub struct Direct {
 impl Direct {
     fn attach(&mut self, workspaces: Arc<Workspaces>) {
         let workspace = workspaces.get(workspaces.list().unwrap()[0].tree).unwrap();
-        let session =
-            Session::new(workspaces.clone(), workspace, None, crossbeam::channel::unbounded().0);
+        let session = Session::new(
+            workspaces.clone(),
+            workspace,
+            Default::default(),
+            crossbeam::channel::unbounded().0,
+        )
+        .unwrap();
         let (uid, gid) = super::own_ids();
         let caller = Caller { uid, gid, origin: Arc::default() };
         let requests = Requests { session, caller, files: BTreeMap::new(), lookups: Vec::new() };

@@ -102,7 +102,12 @@ impl Requests {
                 self.session.write(caller, request)?;
             }
             Step::Read(slot, offset, length) => {
-                return self.session.read(self.files[slot].0, *offset, *length as usize);
+                return self.session.read(
+                    self.files[slot].0,
+                    *offset,
+                    *length as usize,
+                    never_hidden,
+                );
             }
             Step::Allocate(slot, offset, length, how) => {
                 let how = match *how {
@@ -172,12 +177,14 @@ impl Requests {
         let inode = session.attr(id)?.inode;
         let mut body = Body { mode: inode.mode, owner: (inode.uid, inode.gid), ..Body::default() };
         for name in inode.xattrs().keys() {
-            body.xattrs.insert(name.to_string(), session.xattr(id, name)?);
+            body.xattrs.insert(name.to_string(), session.xattr(id, name, never_hidden)?);
         }
         body.bytes.write(0, inode.target());
         if inode.is_file() {
-            let seek = |at, to_hole| session.seek(id, at, to_hole).map_err(|fault| fault.errno());
-            let read = |at, most| session.read(id, at, most as usize).unwrap();
+            let seek = |at, to_hole| {
+                session.seek(id, at, to_hole, never_hidden).map_err(|fault| fault.errno())
+            };
+            let read = |at, most| session.read(id, at, most as usize, never_hidden).unwrap();
             body.bytes = read_sparse(inode.size(), seek, read);
         }
         let [atime, mtime, ctime] = [inode.atime, inode.mtime, inode.ctime]
@@ -210,4 +217,9 @@ impl Requests {
         self.lookups.extend(ids);
         Ok(names)
     }
+}
+
+/// A session asks who is reading only in order to record a refusal.
+fn never_hidden() -> Caller {
+    panic!("a file was hidden after it had been opened")
 }

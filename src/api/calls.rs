@@ -75,7 +75,8 @@ calls! {
     /// Streams the tree, parents first. The bytes of each `Extent` follow it.
     Export { target: Target, at: Option<String> } -> Exported, ExportSummary;
 
-    Explain { target: Target, path: RawPath } -> (), Explanation;
+    /// Without an agent: that of the mount which holds the caller, else the workspace's own rules.
+    Explain { target: Target, path: RawPath, agent: Option<String> } -> (), Explanation;
 
     /// Puts every event so far in the record's database, and says where that is.
     Record {

@@ -202,6 +202,8 @@ pub struct ExportSummary {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
     pub path: RawPath,
+    /// Whose view it is; none for the workspace's own rules.
+    pub agent: Option<String>,
     pub class: Class,
     /// As refusals in the record name it.
     pub rule: String,

@@ -27,6 +27,9 @@ pub mod kind {
     pub const IMPORT: &str = "import";
     pub const MOUNT: &str = "mount";
     pub const UNMOUNT: &str = "unmount";
+    pub const VIEW: &str = "view";
+    pub const APPROVE: &str = "approve";
+    pub const DENY: &str = "deny";
     pub const SNAPSHOT: &str = "snapshot";
     pub const PIN: &str = "pin";
     pub const ROLLBACK: &str = "rollback";
@@ -50,6 +53,7 @@ pub mod kind {
     pub const ALL: &[&str] = &[
         OPEN, LIST, LOOKUP, CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK,
         SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK, TASK_START, TASK_END,
+        VIEW, APPROVE, DENY,
         FORK, SYNC, APPLY, MERGE, UNDO, REDO,
     ];
 }

@@ -33,7 +33,9 @@ pub const WORKSPACE: Keys = Keys {
         "physical",
         "exclude",
         "view",
+        "agents",
         "sandbox",
+        "limits",
         "lifecycle",
         "inherits",
         "overrides",
@@ -48,7 +50,7 @@ pub const WORKSPACE: Keys = Keys {
         "drift_grace",
         "notify",
     ],
-    unsupported: &["agents", "limits"],
+    unsupported: &[],
 };
 
 pub const PHYSICAL: Keys =
@@ -56,8 +58,8 @@ pub const PHYSICAL: Keys =
 
 pub const VIEW: Keys = Keys {
     position: "under `view`",
-    supported: &["read_write", "read_only", "hidden", "default", "snapshots"],
-    unsupported: &["ask"],
+    supported: &["read_write", "ask", "read_only", "hidden", "default", "snapshots"],
+    unsupported: &[],
 };
 
 pub const SANDBOX: Keys = Keys {
@@ -107,9 +109,14 @@ pub const HEALTH: Keys = Keys {
     unsupported: &[],
 };
 
-const SECTIONS: [&Keys; 6] = [&TOP, &WORKSPACE, &PHYSICAL, &VIEW, &SANDBOX, &LIFECYCLE];
+const SECTIONS: [&Keys; 7] =
+    [&TOP, &WORKSPACE, &PHYSICAL, &VIEW, &SANDBOX, &super::limits::KEYS, &LIFECYCLE];
 
 impl Keys {
+    pub const fn new(position: &'static str, supported: &'static [&'static str]) -> Self {
+        Self { position, supported, unsupported: &[] }
+    }
+
     fn recognise(&self, written: &str, place: &Place) -> Result<&'static str> {
         let key = written.replace('-', "_");
         if let Some(known) = self.supported.iter().find(|known| **known == key) {

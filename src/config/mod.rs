@@ -5,11 +5,13 @@
 //! and `select` picks among them and finds their roots. A new key takes an entry in `keys`, a line
 //! in `schema` and a field here.
 
+mod agents;
 pub mod contract;
 mod contract_items;
 mod inherit;
 mod inherit_merge;
 mod keys;
+mod limits;
 mod rules;
 mod sandbox;
 mod schema;
@@ -22,13 +24,16 @@ pub mod version;
 mod yaml;
 mod yaml_edit;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::agents::{Agent, AgentConfig};
 pub use self::contract::Contract;
 pub use self::contract_items::is_variable;
 pub use self::inherit::{Parent, Source};
+pub use self::limits::Limits;
 pub use self::sandbox::{SandboxConfig, SandboxMode};
 pub use self::select::{Loaded, Selection, load, reread, select};
 pub use self::template::template;
@@ -51,6 +56,8 @@ pub struct WorkspaceConfig {
     pub exclude: Vec<String>,
     pub view: ViewConfig,
     pub sandbox: SandboxConfig,
+    pub agents: BTreeMap<String, AgentConfig>,
+    pub limits: Limits,
     pub lifecycle: Lifecycle,
     pub contract: Contract,
     /// None if no file declared it.
@@ -62,6 +69,7 @@ pub struct WorkspaceConfig {
 pub struct ViewConfig {
     /// An empty list differs from none: it makes `read_only` the default.
     pub read_write: Option<Vec<String>>,
+    pub ask: Vec<String>,
     pub read_only: Vec<String>,
     pub hidden: Vec<String>,
     pub default: Option<Class>,
@@ -70,11 +78,20 @@ pub struct ViewConfig {
     pub secrets: Vec<RawPath>,
 }
 
+impl ViewConfig {
+    /// The class of the paths that no list covers.
+    pub fn default_class(&self) -> Class {
+        let implied = if self.read_write.is_some() { Class::ReadOnly } else { Class::ReadWrite };
+        self.default.unwrap_or(implied)
+    }
+}
+
 /// What an agent may do with a path, from loosest to strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     ReadWrite,
+    Ask,
     ReadOnly,
     Hidden,
 }
@@ -83,6 +100,7 @@ impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::ReadWrite => "read_write",
+            Self::Ask => "ask",
             Self::ReadOnly => "read_only",
             Self::Hidden => "hidden",
         })

@@ -6,10 +6,10 @@ use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::FILE_NAME;
 use super::keys::{Field, Section};
 use super::values::quoted;
 use super::yaml::Place;
+use super::{Class, FILE_NAME, ViewConfig};
 use crate::error::{Error, Result};
 use crate::path::RawPath;
 use crate::view::pattern::{Part, Pattern, refuse};
@@ -20,10 +20,18 @@ const MAX_PATTERNS: usize = 1000;
 const MAX_SEARCHED_ENTRIES: usize = 50_000;
 
 pub struct Rules {
-    pub read_write: RuleList,
-    pub read_only: RuleList,
-    pub hidden: RuleList,
+    pub shared: ViewRules,
+    agents: Vec<ViewRules>,
     pub exclude: RuleList,
+    /// For how many more patterns.
+    room: usize,
+}
+
+/// One `view` section.
+pub struct ViewRules {
+    pub config: ViewConfig,
+    /// From loosest to strictest.
+    lists: [RuleList; 4],
 }
 
 pub struct RuleList {
@@ -39,33 +47,71 @@ struct Rule {
     pattern: Pattern,
 }
 
+impl ViewRules {
+    fn read(view: &Section, room: &mut usize) -> Result<Self> {
+        let mut list = |key| RuleList::read(view, key, key == "hidden", room);
+        let lists = [list("read_write")?, list("ask")?, list("read_only")?, list("hidden")?];
+        let [read_write, ask, read_only, hidden] = &lists;
+        hidden.check_sealed("use `default: hidden`")?;
+        let classes = [
+            ("read_write", Class::ReadWrite),
+            ("ask", Class::Ask),
+            ("read_only", Class::ReadOnly),
+            ("hidden", Class::Hidden),
+        ];
+        let config = ViewConfig {
+            read_write: view.get("read_write").map(|_| read_write.texts()),
+            ask: ask.texts(),
+            read_only: read_only.texts(),
+            hidden: hidden.texts(),
+            default: view.read("default", |field| field.choice(&classes))?,
+            snapshots: view.read("snapshots", Field::flag)?,
+            secrets: vec![],
+        };
+        let rules = Self { config, lists };
+        rules.check_beneath(&rules).map(|()| rules)
+    }
+
+    /// Refuses a rule that a stricter one of `other` wholly covers.
+    fn check_beneath(&self, other: &Self) -> Result<()> {
+        for (at, list) in self.lists.iter().enumerate() {
+            let mut stricter = other.lists.iter().skip(at + 1).rev();
+            stricter.try_for_each(|stricter| list.check_beneath(stricter))?;
+        }
+        Ok(())
+    }
+
+    fn check_config_file(&self, shared: &Self) -> Result<()> {
+        let (name, [.., read_only, _]) = (FILE_NAME.as_bytes(), &shared.lists);
+        let lifted = read_only.exceptions().any(|rule| rule.pattern.matches(name, false));
+        let names_it = |rule: &&Rule| rule.pattern.literal().is_some_and(|path| path == name);
+        match self.lists.iter().take(2).flat_map(RuleList::positive).find(names_it) {
+            Some(rule) if !lifted => Err(rule
+                .error("has no effect, because the configuration file is read-only")
+                .hint(format!("add `\"!{FILE_NAME}\"` under the workspace's `read_only`"))),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Rules {
     pub fn read(view: &Section, workspace: &Section) -> Result<Self> {
         let mut room = MAX_PATTERNS;
-        let mut list = |section: &Section, key, seals_directories| -> Result<RuleList> {
-            let mut rules = Vec::new();
-            for item in section.read(key, Field::list)?.into_iter().flatten() {
-                room = room.checked_sub(1).ok_or_else(|| {
-                    let cause = format!("a workspace has more than {MAX_PATTERNS} patterns");
-                    item.place.error(cause).hint("name directories, or use wildcards")
-                })?;
-                rules.push(Rule::read(item)?);
-            }
-            Ok(RuleList { key, seals_directories, rules })
-        };
-        let rules = Self {
-            read_write: list(view, "read_write", false)?,
-            read_only: list(view, "read_only", false)?,
-            hidden: list(view, "hidden", true)?,
-            exclude: list(workspace, "exclude", true)?,
-        };
-        rules.hidden.check_sealed("use `default: hidden`")?;
-        rules.exclude.check_sealed("leave out `root` to start with an empty workspace")?;
-        rules.read_only.check_beneath(&rules.hidden)?;
-        rules.read_write.check_beneath(&rules.hidden)?;
-        rules.read_write.check_beneath(&rules.read_only)?;
-        rules.check_config_file()?;
-        Ok(rules)
+        let shared = ViewRules::read(view, &mut room)?;
+        shared.check_config_file(&shared)?;
+        let exclude = RuleList::read(workspace, "exclude", true, &mut room)?;
+        exclude.check_sealed("leave out `root` to start with an empty workspace")?;
+        Ok(Self { shared, agents: Vec::new(), exclude, room })
+    }
+
+    /// Reads an agent's `view`, which cannot loosen the workspace's.
+    pub fn add_agent(&mut self, view: &Section) -> Result<ViewConfig> {
+        let own = ViewRules::read(view, &mut self.room)?;
+        own.check_beneath(&self.shared)?;
+        own.check_config_file(&self.shared)?;
+        let config = own.config.clone();
+        self.agents.push(own);
+        Ok(config)
     }
 
     /// Refuses patterns that spell out the root's own place on the host.
@@ -94,27 +140,51 @@ impl Rules {
         let warning = |rule: &Rule| {
             problem(rule).map(|problem| format!("{}: {} {problem}", rule.place, quoted(&rule.text)))
         };
-        self.of_view().filter_map(warning).collect()
+        self.of_view().filter_map(warning).chain(self.futile_grants()).collect()
+    }
+
+    /// A warning for each path that an agent lists as writable, and the workspace's default denies.
+    fn futile_grants(&self) -> impl Iterator<Item = String> {
+        let default = self.shared.config.default_class();
+        let is_unlisted = |rule: &&Rule| {
+            let mut listed = self.shared.lists.iter().take(2).flat_map(RuleList::positive);
+            !listed.any(|shared| shared.pattern.may_touch(&rule.pattern.parts))
+        };
+        let agents = self.agents.iter().filter(move |_| default > Class::Ask);
+        let grants =
+            agents.flat_map(|agent| agent.lists.iter().take(2)).flat_map(RuleList::positive);
+        grants.filter(is_unlisted).map(move |rule| {
+            let (place, text) = (&rule.place, quoted(&rule.text));
+            format!(
+                "{place}: {text} stays {default}, because the workspace's view does not list it"
+            )
+        })
     }
 
     fn of_view(&self) -> impl Iterator<Item = &Rule> {
-        [&self.read_write, &self.read_only, &self.hidden].into_iter().flat_map(|list| &list.rules)
-    }
-
-    fn check_config_file(&self) -> Result<()> {
-        let name = FILE_NAME.as_bytes();
-        let lifted = self.read_only.exceptions().any(|rule| rule.pattern.matches(name, false));
-        let names_it = |rule: &&Rule| rule.pattern.literal().is_some_and(|path| path == name);
-        match self.read_write.positive().find(names_it) {
-            Some(rule) if !lifted => Err(rule
-                .error("has no effect, because the configuration file is read-only")
-                .hint(format!("add `\"!{FILE_NAME}\"` under `read_only`"))),
-            _ => Ok(()),
-        }
+        let views = std::iter::once(&self.shared).chain(&self.agents);
+        views.flat_map(|view| &view.lists).flat_map(|list| &list.rules)
     }
 }
 
 impl RuleList {
+    fn read(
+        section: &Section,
+        key: &'static str,
+        seals_directories: bool,
+        room: &mut usize,
+    ) -> Result<Self> {
+        let mut rules = Vec::new();
+        for item in section.read(key, Field::list)?.into_iter().flatten() {
+            *room = room.checked_sub(1).ok_or_else(|| {
+                let cause = format!("a workspace has more than {MAX_PATTERNS} patterns");
+                item.place.error(cause).hint("name directories, or use wildcards")
+            })?;
+            rules.push(Rule::read(item)?);
+        }
+        Ok(Self { key, seals_directories, rules })
+    }
+
     pub fn texts(&self) -> Vec<String> {
         self.rules.iter().map(|rule| rule.text.clone()).collect()
     }

@@ -8,7 +8,7 @@ use super::keys::{self, Field, Section};
 use super::rules::Rules;
 use super::values::{check_name, parse_duration};
 use super::yaml::{self, Place};
-use super::{Class, Lifecycle, OnTaskEnd, SandboxConfig, ViewConfig, WorkspaceConfig};
+use super::{Lifecycle, Limits, OnTaskEnd, SandboxConfig, WorkspaceConfig, agents};
 use crate::error::{Error, Reason, Result};
 
 pub struct Document {
@@ -63,27 +63,17 @@ fn declaration(field: Field) -> Result<Declaration> {
     let name = Field::either(workspace.get("name"), workspace.get("id"), "`name` and `id`")?;
     let root =
         Field::either(workspace.get("root"), physical.get("root"), "`root` and `physical.root`")?;
-    let rules = Rules::read(&view, &workspace)?;
-    let classes = [
-        ("read_write", Class::ReadWrite),
-        ("read_only", Class::ReadOnly),
-        ("hidden", Class::Hidden),
-    ];
+    let mut rules = Rules::read(&view, &workspace)?;
     let config = WorkspaceConfig {
         name: String::new(),
         root: None,
         version: workspace.read("version", Field::text)?.map(str::to_owned),
         agent: workspace.read("agent", |field| valid_name("agent", field))?,
         exclude: rules.exclude.texts(),
-        view: ViewConfig {
-            read_write: view.get("read_write").map(|_| rules.read_write.texts()),
-            read_only: rules.read_only.texts(),
-            hidden: rules.hidden.texts(),
-            default: view.read("default", |field| field.choice(&classes))?,
-            snapshots: view.read("snapshots", Field::flag)?,
-            secrets: vec![],
-        },
+        view: rules.shared.config.clone(),
+        agents: agents::read(&workspace, &mut rules)?,
         sandbox: SandboxConfig::read(&workspace)?,
+        limits: Limits::read(&workspace)?,
         lifecycle: lifecycle(&workspace.section("lifecycle", &keys::LIFECYCLE)?)?,
         contract: Default::default(),
         source: None,
@@ -129,7 +119,7 @@ fn lifecycle(section: &Section) -> Result<Lifecycle> {
     })
 }
 
-fn valid_name(what: &str, field: Field) -> Result<String> {
+pub fn valid_name(what: &str, field: Field) -> Result<String> {
     from_text(field, |name| check_name(what, name).map(|()| name.to_owned()))
 }
 

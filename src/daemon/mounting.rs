@@ -12,16 +12,14 @@ use super::Daemon;
 use super::persistent::{self, Persistent};
 use crate::api::{Mount, MountInfo, Unmount, Unmounted, wire};
 use crate::audit::{Origin, Payload, kind};
-use crate::config::check_name;
 use crate::error::{Error, Reason, Result};
 use crate::guard::{self, MountPoint};
 use crate::home::Home;
 use crate::path::RawPath;
 use crate::workspace::Workspace;
-use crate::workspace::session::Session;
+use crate::workspace::session::{Owner, Session, SessionOptions};
 use crate::{fuse, mounts};
 
-const DEFAULT_AGENT: &str = "agent";
 /// A mount outlives its unmounting while a process or another mount namespace still has it.
 const WAIT_FOR_END: Duration = Duration::from_secs(2);
 
@@ -142,7 +140,7 @@ impl Mounts {
                 return refuse(format!("it is inside the mount {}", mount.path), elsewhere);
             }
         }
-        if let Some(root) = workspace.config.root.as_ref().filter(|root| dir.is_within(root)) {
+        if let Some(root) = workspace.config().root.as_ref().filter(|root| dir.is_within(root)) {
             return refuse(format!("it is inside the root {root}"), elsewhere);
         } else if dir.as_path().starts_with(home.dir().canonicalize()?) {
             return refuse("it is inside the store".into(), elsewhere);
@@ -183,8 +181,7 @@ impl Daemon {
 
     pub(super) fn mount(self: &Arc<Self>, call: Mount, origin: Arc<Origin>) -> Result<MountInfo> {
         let (workspace, asked) = (self.workspace(&call.target)?, call.clone());
-        let agent = call.agent.or(workspace.config.agent.clone()).unwrap_or(DEFAULT_AGENT.into());
-        check_name("agent", &agent)?;
+        let agent = workspace.config().agent_named(call.agent.as_deref())?.name;
         let frozen = call.at.map(|reference| workspace.at(Some(&reference))).transpose()?;
         let again = call.persist.then(|| persistent::lasting(asked, &workspace, frozen.as_ref()));
         let again = again.transpose()?;
@@ -200,10 +197,12 @@ impl Daemon {
         let (name, persist) = (workspace.identity.name.clone(), call.persist);
         let info = MountInfo { workspace: name, path, agent, at, allow_other, persist };
         let (watcher, stale) = channel::unbounded();
+        let whom =
+            SessionOptions { agent: Some(info.agent.clone()), at: frozen, owner: Owner::default() };
         let session =
-            Arc::new(Session::new(self.workspaces.clone(), workspace.clone(), frozen, watcher));
-        let (source, agent) = (self.mounts.source.clone(), info.agent.clone());
-        let options = fuse::Options { dir: info.path.as_path(), source, agent, allow_other };
+            Arc::new(Session::new(self.workspaces.clone(), workspace.clone(), whom, watcher)?);
+        let source = self.mounts.source.clone();
+        let options = fuse::Options { dir: info.path.as_path(), source, allow_other };
         let mounted = mount_over(&info.path, call.guard, || fuse::mount(session.clone(), options))?;
         self.mounts.persistent.set(&info.path, again.clone())?;
         again.iter().for_each(|again| self.hold_frozen_state(again));

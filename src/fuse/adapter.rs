@@ -48,8 +48,9 @@ pub struct Adapter {
 }
 
 impl Adapter {
-    pub fn new(session: Arc<Session>, agent: String, notifier: Arc<OnceLock<Notifier>>) -> Self {
-        let processes = Processes::new(agent, session.workspace.attribution()).into();
+    pub fn new(session: Arc<Session>, notifier: Arc<OnceLock<Notifier>>) -> Self {
+        let processes =
+            Processes::new(session.agent.clone(), session.workspace.attribution()).into();
         let follower = Follower::new().into();
         Self {
             session,
@@ -152,7 +153,8 @@ impl Filesystem for Adapter {
 
     fn readlink(&self, request: &Request, ino: INodeNo, reply: ReplyData) {
         self.follow(request);
-        reply.answer(self.session.attr(node(ino)).map(|attr| attr.inode.target().to_vec()));
+        let inode = self.session.visible_inode(node(ino), || self.caller(request));
+        reply.answer(inode.map(|inode| inode.target().to_vec()));
     }
 
     fn mknod(&self, request: &Request, dir: INodeNo, name: &OsStr, kind: FileType, mode: Mode,
@@ -236,9 +238,9 @@ impl Filesystem for Adapter {
         }
     }
 
-    fn read(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, size: u32, _: OpenFlags,
-            _: Option<LockOwner>, reply: ReplyData) {
-        reply.answer(self.session.read(node(ino), offset, size as usize));
+    fn read(&self, request: &Request, ino: INodeNo, _: FileHandle, offset: u64, size: u32,
+            _: OpenFlags, _: Option<LockOwner>, reply: ReplyData) {
+        reply.answer(self.session.read(node(ino), offset, size as usize, || self.caller(request)));
     }
 
     fn write(&self, request: &Request, _: INodeNo, fh: FileHandle, offset: u64, data: &[u8],
@@ -265,9 +267,10 @@ impl Filesystem for Adapter {
         reply.answer(self.session.allocate(&self.caller(request), handle(fh), offset, length, how));
     }
 
-    fn lseek(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, whence: Whence,
+    fn lseek(&self, request: &Request, ino: INodeNo, _: FileHandle, offset: u64, whence: Whence,
              reply: ReplyLseek) {
-        reply.answer(self.session.seek(node(ino), offset, whence == Whence::Hole));
+        let to_hole = whence == Whence::Hole;
+        reply.answer(self.session.seek(node(ino), offset, to_hole, || self.caller(request)));
     }
 
     fn release(&self, _: &Request, _: INodeNo, fh: FileHandle, _: OpenFlags, _: Option<LockOwner>,
@@ -323,13 +326,14 @@ impl Filesystem for Adapter {
 
     fn getxattr(&self, request: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
         self.follow(request);
-        reply.answer(self.session.xattr(node(ino), name.as_bytes()).map(|value| (value, room)));
+        let value = self.session.xattr(node(ino), name.as_bytes(), || self.caller(request));
+        reply.answer(value.map(|value| (value, room)));
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
         self.follow(request);
-        reply.answer(self.session.attr(node(ino)).map(|attr| {
-            (attr.inode.xattrs().keys().flat_map(|name| name.iter().chain(&[0])).copied().collect(), room)
+        reply.answer(self.session.visible_inode(node(ino), || self.caller(request)).map(|inode| {
+            (inode.xattrs().keys().flat_map(|name| name.iter().chain(&[0])).copied().collect(), room)
         }));
     }
 

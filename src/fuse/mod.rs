@@ -19,7 +19,6 @@ use crate::workspace::session::Session;
 pub struct Options<'a> {
     pub dir: &'a Path,
     pub source: String,
-    pub agent: String,
     pub allow_other: bool,
 }
 
@@ -39,7 +38,7 @@ pub fn mount(session: Arc<Session>, options: Options) -> Result<Mounted> {
     ];
     config.acl = if options.allow_other { SessionACL::All } else { SessionACL::Owner };
     let notifier = Arc::new(OnceLock::new());
-    let adapter = Adapter::new(session, options.agent, notifier.clone());
+    let adapter = Adapter::new(session, notifier.clone());
     let mounted = fuser::Session::new(adapter, options.dir, &config);
     let mounted = mounted.inspect(|mounted| drop(notifier.set(mounted.notifier())));
     mounted.map(Mounted).map_err(|error| {

@@ -228,6 +228,11 @@ pub fn save_tip(db: &Connection, tree: TreeId, tip: &Tip) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn save_config(db: &Connection, tree: TreeId, json: &str) -> Result<()> {
+    db.execute("UPDATE workspaces SET config = ? WHERE tree = ?", params![json, tree.0])?;
+    Ok(())
+}
+
 pub fn save_budget(db: &Connection, tree: TreeId, budget: Budget) -> Result<()> {
     let update = "UPDATE workspaces SET churn = ?1, next_horizon = ?2
         WHERE tree = ?3 AND (churn, next_horizon) != (?1, ?2)";

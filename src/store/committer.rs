@@ -111,6 +111,7 @@ fn save(db: &Connection, batch: &Batch) -> Result<()> {
     for tree in &batch.trees {
         catalog::save_tip(db, tree.tree, &tree.tip)?;
         tree.snapshots.iter().try_for_each(|s| catalog::save_snapshot(db, tree.tree, s))?;
+        tree.config.iter().try_for_each(|config| catalog::save_config(db, tree.tree, config))?;
         tree.facts.iter().try_for_each(|fact| fact.save(db, tree.tree))?;
     }
     db.prepare_cached("DELETE FROM unsealed WHERE true")?.execute([])?;

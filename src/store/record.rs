@@ -59,6 +59,8 @@ pub struct Effects {
     /// New, or replacing the one of its seq.
     pub snapshot: Option<Snapshot>,
     pub facts: Vec<FactChange>,
+    /// The JSON that replaces the workspace's stored configuration.
+    pub config: Option<Box<str>>,
     /// The file whose content the event names, where that is still to be hashed.
     pub names_content_of: Option<Ino>,
 }
@@ -69,7 +71,8 @@ impl Effects {
         let facts =
             self.facts.iter().map(|fact| 1 + fact.json.as_deref().map_or(0, str::len) / 256);
         let base = self.base.as_ref().map_or(0, |base| base.inodes.len() + base.entries.len());
-        (self.inodes.len() + self.entries.len() + base + facts.sum::<usize>()) as u64
+        let config = self.config.as_deref().map_or(0, str::len) / 256;
+        (config + self.inodes.len() + self.entries.len() + base + facts.sum::<usize>()) as u64
     }
 }
 

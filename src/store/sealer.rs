@@ -83,6 +83,7 @@ pub struct TreeBatch {
     pub events: Vec<Linked>,
     pub snapshots: Vec<Snapshot>,
     pub facts: Vec<FactChange>,
+    pub config: Option<Box<str>>,
 }
 
 struct Edited {
@@ -205,6 +206,7 @@ impl Sealer {
         }
         batch.snapshots.extend(effects.snapshot);
         batch.facts.extend(effects.facts);
+        batch.config = effects.config.or(batch.config.take());
         batch.tip.micros = event.micros;
         batch.events.push(chain.link(event, origin));
         batch.tip.head = chain.head();
@@ -230,6 +232,7 @@ impl Sealer {
             events: std::mem::take(&mut batch.events),
             snapshots: std::mem::take(&mut batch.snapshots),
             facts: std::mem::take(&mut batch.facts),
+            config: batch.config.take(),
             ..*batch
         });
         Ok(Batch { position, trees: trees.collect(), versions: self.data.versions.cut(), unsealed })
@@ -247,7 +250,7 @@ fn start_tree(data: &Data, tree: TreeId) -> Result<(Chain, TreeBatch)> {
     let catalog::Listed { identity, tip, .. } = listed.ok_or_else(unknown)?;
     let chain = Chain::new(identity.clone(), tip.head);
     let (events, snapshots, facts) = Default::default();
-    Ok((chain, TreeBatch { tree, identity, tip, events, snapshots, facts }))
+    Ok((chain, TreeBatch { tree, identity, tip, events, snapshots, facts, config: None }))
 }
 
 #[cfg(test)]

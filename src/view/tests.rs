@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 
 use super::Class::{Hidden, ReadOnly, ReadWrite};
 use super::*;
+use crate::error::Reason;
 
 fn view(config: Value) -> View {
     View::new(&serde_json::from_value(config).unwrap()).unwrap()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use nix::unistd::{getegid, geteuid};
 
 use super::import::{self, Imported};
+use super::policy::Policy;
 use super::upkeep::Remedy;
 use super::{Workspace, Workspaces};
 use crate::api::{Created, ImportProgress};
@@ -26,7 +27,7 @@ impl Workspaces {
         progress: &mut dyn FnMut(ImportProgress) -> Result<()>,
     ) -> Result<Created> {
         check_name("workspace", &config.name)?;
-        View::new(&config.view)?;
+        Policy::new(config.clone())?;
         let may_make_room = self.store.may_have_garbage();
         match self.try_create(config, origin, progress) {
             Err(error) if error.reason() == Reason::NoSpace && may_make_room => {

@@ -32,7 +32,8 @@ impl Workspaces {
         };
         let (tree, seq) = (point.id.workspace(), point.seq);
         let lineage = Parent { tree, seq, anchor: base.anchor, is_base: point.id.is_base() };
-        let config = WorkspaceConfig { name: name.to_owned(), ..parent.config.clone() };
+        let config =
+            WorkspaceConfig { name: name.to_owned(), ..WorkspaceConfig::clone(&parent.config()) };
         let listed = self.store.database().write(|db| {
             let mut listed = Listed { parent: Some(lineage), ..catalog::begin(db, &config)? };
             listed.tip.next_ino = next_ino;

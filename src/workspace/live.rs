@@ -11,7 +11,7 @@ use super::directory::{Cookie, Directory};
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{self, Effects, Ino, Inode, Links, NOW, Name, Store, Tree, TreeId};
-use crate::view::Standing;
+use crate::view::{Standing, ViewId};
 
 /// What a version takes in the database.
 const VERSION_BYTES: u64 = 128;
@@ -24,8 +24,9 @@ pub struct Node {
     uses: u32,
     /// Whether the kernel was handed the file's bytes, and has not forgotten the file since.
     pub is_preloaded: bool,
-    /// Known to be so, which spares weighing each of many hard links for each of them.
-    pub has_only_writable_names: bool,
+    /// A view in which all of its names are known to be writable, which spares weighing each of
+    /// many hard links for each of them.
+    pub only_writable_names_in: ViewId,
 }
 
 impl Node {
@@ -35,13 +36,13 @@ impl Node {
             links,
             uses: 0,
             is_preloaded: false,
-            has_only_writable_names: false,
+            only_writable_names_in: ViewId::default(),
         })
     }
 }
 
 /// The paths and standings of directories in recent use.
-pub type PlacedDirs = HashMap<Ino, (RawPath, Standing)>;
+pub type PlacedDirs = HashMap<(ViewId, Ino), (RawPath, Standing)>;
 
 pub struct LiveTree {
     store: Arc<Store>,

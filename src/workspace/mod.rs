@@ -12,6 +12,7 @@ mod history;
 mod import;
 mod live;
 mod lookups;
+mod policy;
 mod registry;
 mod restore;
 mod rollback;
@@ -26,7 +27,7 @@ mod watch;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock};
 
 pub use self::handles::HandleId;
 pub use self::history::Held;
@@ -35,22 +36,18 @@ pub use self::rollback::RollbackOptions;
 pub use self::snapshots::describe as describe_snapshot;
 pub use self::watch::Stale;
 
-use self::session::SNAPSHOTS;
+use self::policy::Policy;
 use self::state::{Commit, State};
-use crate::api::Explanation;
 use crate::audit::{Identity, Origin, Payload};
-use crate::config::WorkspaceConfig;
-use crate::error::{Error, Reason, Result};
-use crate::path::RawPath;
+use crate::error::Result;
 use crate::store::catalog::{self, Listed};
-use crate::store::{Ino, Seq, Store, Tree};
-use crate::view::View;
+use crate::store::{Seq, Store};
 
 pub struct Workspace {
     pub identity: Identity,
-    pub config: WorkspaceConfig,
     store: Arc<Store>,
-    view: View,
+    /// The same as the state's, for those who do not take its lock.
+    policy: RwLock<Arc<Policy>>,
     state: Mutex<State>,
     /// Held by whatever changes base, from its reading of base on. It is taken before `state`.
     exchanging: Mutex<()>,
@@ -62,23 +59,12 @@ pub struct Workspace {
 impl Workspace {
     fn load(store: Arc<Store>, listed: Listed) -> Result<Self> {
         let snapshots = store.database().read(|db| catalog::snapshots(db, listed.tree))?;
-        let mut state = State::new(store.clone(), &listed, snapshots)?;
+        let policy = Arc::new(Policy::new(listed.config.clone())?);
+        let mut state = State::new(store.clone(), &listed, snapshots, policy.clone())?;
         state.steps.load(&state.facts)?;
-        let state = Mutex::new(state);
-
-        let Listed { identity, config, .. } = listed;
-        let (writer_left, is_snapshot_planned) = Default::default();
-        let view = View::new(&config.view)?;
-        Ok(Self {
-            identity,
-            config,
-            store,
-            view,
-            state,
-            exchanging: Mutex::default(),
-            writer_left,
-            is_snapshot_planned,
-        })
+        let (identity, policy, state) = (listed.identity, policy.into(), Mutex::new(state));
+        let (exchanging, writer_left, is_snapshot_planned) = Default::default();
+        Ok(Self { identity, store, policy, state, exchanging, writer_left, is_snapshot_planned })
     }
 
     pub fn head(&self) -> Seq {
@@ -119,32 +105,5 @@ impl Workspace {
         }
         state.seal_all()?;
         act(&mut state)
-    }
-
-    /// Says which rule decides a path's class.
-    pub fn explain(&self, path: &RawPath) -> Result<Explanation> {
-        let tree = &mut self.state.lock().tree;
-        let found = tree.resolve(path)?;
-        if path.is_within(SNAPSHOTS)
-            && self.view.snapshots()
-            && tree.child(Ino::TOP, SNAPSHOTS)?.is_none()
-        {
-            let cause = format!(
-                "{path} is in {}, which is read-only and filtered like the live tree",
-                RawPath(SNAPSHOTS.to_vec())
-            );
-            return Err(Error::new(Reason::UnknownPath, cause)
-                .hint("explain the same path in the live tree"));
-        }
-        let (standing, via) = match found {
-            Some(ino) => {
-                let inode = tree.inode(ino)?;
-                let own = self.view.standing(path, inode.is_dir());
-                session::strictest(&self.view, tree, ino, &inode, own)?
-            }
-            None => (self.view.standing(path, false), None),
-        };
-        let (class, rule) = (standing.class(), self.view.rule(standing).to_owned());
-        Ok(Explanation { path: path.clone(), class, rule, exists: found.is_some(), via })
     }
 }

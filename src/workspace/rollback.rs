@@ -13,6 +13,7 @@ use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::catalog::Cause;
 use crate::store::{Change, Frozen, Item, Tree};
+use crate::view::View;
 
 #[derive(Clone, Debug, Default)]
 pub struct RollbackOptions {
@@ -50,7 +51,8 @@ impl Workspace {
                 state.commit_with_base(commit, base, None)?;
             }
             moved.retain(|path| {
-                !options.dry_run && self.view.standing(path, true).class() != Class::Hidden
+                let is_visible = |view: &View| view.standing(path, true).class() != Class::Hidden;
+                !options.dry_run && state.policy.views().all(is_visible)
             });
             let report =
                 RolledBack { moved, to: target.seq, undo, dry_run: options.dry_run, changes };
@@ -80,8 +82,10 @@ impl Workspace {
         let is_whole = is_chosen(&RawPath::default());
         if !is_whole {
             for change in &changes {
-                self.check_stays_protected(target, change, &is_chosen)?;
-                self.check_leaves_protected(now, change, &is_chosen)?;
+                for view in state.policy.views() {
+                    Self::check_stays_protected(view, target, change, &is_chosen)?;
+                    Self::check_leaves_protected(view, now, change, &is_chosen)?;
+                }
             }
         }
         let stamp = options.touch || !options.paths.is_empty();
@@ -91,14 +95,14 @@ impl Workspace {
 
     /// A file restored under only some of its names would lose the class that the others gave it.
     fn check_stays_protected(
-        &self,
+        view: &View,
         target: &Held,
         change: &Change,
         is_chosen: &dyn Fn(&RawPath) -> bool,
     ) -> Result<()> {
         let Some(item) = &change.after else { return Ok(()) };
-        let own = self.view.standing(&change.path, item.inode.is_dir());
-        match session::strictest(&self.view, &mut target.tree(), item.ino, &item.inode, own)? {
+        let own = view.standing(&change.path, item.inode.is_dir());
+        match session::strictest(view, &mut target.tree(), item.ino, &item.inode, own)? {
             (_, Some(other)) if !is_chosen(&other) => {
                 let cause = format!("{} was a hard link to the protected {other}", change.path);
                 Err(Error::new(Reason::BadUsage, cause).hint("restore both together"))
@@ -109,12 +113,12 @@ impl Workspace {
 
     /// The names that a file is left with must not be looser than one that it loses.
     fn check_leaves_protected(
-        &self,
+        view: &View,
         mut now: Frozen,
         change: &Change,
         is_chosen: &dyn Fn(&RawPath) -> bool,
     ) -> Result<()> {
-        let class = |path: &RawPath| self.view.standing(path, false).class();
+        let class = |path: &RawPath| view.standing(path, false).class();
         let is_protected_link =
             |item: &&Item| item.inode.has_other_names() && class(&change.path) != Class::ReadWrite;
         let stays = |item: &Item| change.after.as_ref().is_some_and(|after| after.ino == item.ino);

@@ -81,7 +81,7 @@ impl Workspace {
 
     /// Follows `snapshot_interval`. Called in a request, which cannot wait for mapped pages.
     pub(super) fn snapshot_if_due(self: &Arc<Self>, state: &mut State, origin: &Arc<Origin>) {
-        let Some(interval) = self.config.lifecycle.snapshot_interval else { return };
+        let Some(interval) = state.policy.config.lifecycle.snapshot_interval else { return };
         if state.changes_since_snapshot < interval {
             return;
         }

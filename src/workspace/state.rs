@@ -12,6 +12,7 @@ use super::facts::Facts;
 use super::handles::Handles;
 use super::live::LiveTree;
 use super::lookups::Lookups;
+use super::policy::Policy;
 use super::tasks::Steps;
 use super::watch::{SessionId, Watchers};
 use crate::audit::{Event, Origin, Outcome, Payload, kind};
@@ -20,10 +21,12 @@ use crate::store::catalog::{Budget, Listed, Parent, Snapshot};
 use crate::store::{
     Demand, Edit, Effects, Ino, Record, Seq, Store, Submission, Time, Transaction, TreeId,
 };
+use crate::view::ViewId;
 
 pub struct State {
     pub store: Arc<Store>,
     pub id: TreeId,
+    pub policy: Arc<Policy>,
     pub tree: LiveTree,
     pub edits: Edits,
     pub handles: Handles,
@@ -68,10 +71,16 @@ impl<'a> Commit<'a> {
 }
 
 impl State {
-    pub fn new(store: Arc<Store>, listed: &Listed, snapshots: Vec<Snapshot>) -> Result<Self> {
+    pub fn new(
+        store: Arc<Store>,
+        listed: &Listed,
+        snapshots: Vec<Snapshot>,
+        policy: Arc<Policy>,
+    ) -> Result<Self> {
         let facts = Facts::new(store.clone(), listed.tree);
         Ok(Self {
             id: listed.tree,
+            policy,
             tree: LiveTree::new(store.clone(), listed.tree, listed.tip.next_ino),
 
             steps: Steps::new(listed.identity.clone()),
@@ -121,15 +130,12 @@ impl State {
         self.budget.churn += self.tree.superseded_by(&effects);
         self.tree.apply(&effects, orphaned);
         self.watchers.announce(session, &mut self.tree, &effects, truncated);
+        // Only a change that a view has not checked can give a file a name that is stricter in it.
+        let is_unchecked = session.is_none() || self.policy.has_agents();
         for version in &effects.inodes {
-            match session {
-                Some(session) => self.lookups.note_change(session, version.ino),
-                // Only a change that no view has checked can give a file a stricter name.
-                None => self
-                    .tree
-                    .loaded(version.ino)
-                    .into_iter()
-                    .for_each(|node| node.has_only_writable_names = false),
+            session.inspect(|&session| self.lookups.note_change(session, version.ino));
+            if is_unchecked && let Some(node) = self.tree.loaded(version.ino) {
+                node.only_writable_names_in = ViewId::default();
             }
         }
         for version in effects.inodes.iter().filter(|v| v.inode.nlink == 0 && v.ino < first_new) {

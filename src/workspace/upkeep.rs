@@ -144,7 +144,8 @@ mod tests {
         let listed = workspaces.list().unwrap();
         let (watcher, stale) = channel::unbounded();
         let workspace = workspaces.get(listed[0].tree).unwrap();
-        let session = Session::new(workspaces.clone(), workspace, None, watcher);
+        let session =
+            Session::new(workspaces.clone(), workspace, Default::default(), watcher).unwrap();
         session.create(&caller, NodeId::TOP, b"mapped", 0o644, libc::O_RDWR).unwrap();
 
         thread::scope(|scope| {

@@ -12,17 +12,27 @@ use crate::error::Result;
 #[command(after_help = "\
 Examples:
   wardfs explain .env
+  wardfs explain --agent reviewer src/main.rs
   wardfs -w demo explain docs/not-written-yet.md")]
 pub struct Args {
     /// A path in the workspace; it need not exist
     path: OsString,
+
+    /// Add this agent's rules to the workspace's [default: the agent whose mount you are in]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
-    let answer = context.call(Explain { target: context.target(), path: (&args.path).into() })?;
+    let answer = context.call(Explain {
+        target: context.target(),
+        path: (&args.path).into(),
+        agent: args.agent,
+    })?;
     context.report(&answer, |out| {
         let (style, class) = match answer.class {
             Class::ReadWrite => (GREEN, "read_write"),
+            Class::Ask => (YELLOW, "ask"),
             Class::ReadOnly => (YELLOW, "read_only"),
             Class::Hidden => (RED, "hidden"),
         };

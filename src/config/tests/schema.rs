@@ -40,6 +40,7 @@ fn every_key_loads_however_the_file_is_saved() {
         exclude: vec!["node_modules".into()],
         view: ViewConfig {
             read_write: Some(vec!["./drafts".into(), "007".into()]),
+            ask: vec![],
             read_only: vec!["*.lock".into()],
             hidden: vec!["./客户".into()],
             default: Some(Class::ReadOnly),
@@ -118,11 +119,6 @@ fn an_unknown_key_comes_with_its_line_and_the_nearest() {
 
 #[test]
 fn keys_of_features_that_this_version_lacks_are_refused() {
-    let keys = "agents limits";
-    for key in keys.split(' ') {
-        refused(&workspace(&format!("{key}:\n  - a")), 4, &format!("`{key}` is not supported"));
-    }
-    refused(&workspace("view:\n  ask: []"), 5, "`ask` is not supported");
     refused(&workspace("physical:\n  type: memory"), 5, "`physical.type: memory` is not supported");
 }
 

@@ -48,7 +48,7 @@ impl Daemon {
     fn place(&self, workspace: &Workspace, target: &Target) -> Place {
         let mounts = self.mounts.of(&workspace.identity.id).into_iter().map(|mount| mount.path);
         Place {
-            tops: mounts.chain(workspace.config.root.clone()).collect(),
+            tops: mounts.chain(workspace.config().root.clone()).collect(),
             cwd: target.cwd.clone(),
         }
     }

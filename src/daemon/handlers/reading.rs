@@ -14,14 +14,9 @@ impl Serve for Diff {
         let to = workspace.at(self.to.as_deref())?;
         let paths = &daemon.resolve(&workspace, &self.target, &self.paths)?;
         let Diff { ignored, stat, patch, no_renames, .. } = self;
-        let options = DiffOptions {
-            paths,
-            root: workspace.config.root.as_ref(),
-            ignored,
-            stat,
-            patch,
-            no_renames,
-        };
+        let config = workspace.config();
+        let options =
+            DiffOptions { paths, root: config.root.as_ref(), ignored, stat, patch, no_renames };
         inspect::diff(&from, &to, &options, client)
     }
 }

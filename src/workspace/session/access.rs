@@ -7,7 +7,7 @@ use crate::config::Class;
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Frozen, Ino, Inode, Tree};
-use crate::view::{Standing, View};
+use crate::view::{Standing, View, ViewId};
 use crate::workspace::live::{LiveTree, PlacedDirs};
 
 pub const MAX_NAME: usize = 255;
@@ -19,7 +19,7 @@ pub trait Weighed: Tree {
         None
     }
 
-    fn only_writable_names(&mut self, _ino: Ino) -> Option<&mut bool> {
+    fn only_writable_names_in(&mut self, _ino: Ino) -> Option<&mut ViewId> {
         None
     }
 }
@@ -31,8 +31,8 @@ impl Weighed for LiveTree {
         Some(&mut self.placed_dirs)
     }
 
-    fn only_writable_names(&mut self, ino: Ino) -> Option<&mut bool> {
-        self.loaded(ino).map(|node| &mut node.has_only_writable_names)
+    fn only_writable_names_in(&mut self, ino: Ino) -> Option<&mut ViewId> {
+        self.loaded(ino).map(|node| &mut node.only_writable_names_in)
     }
 }
 
@@ -93,7 +93,9 @@ fn with_place<T>(
     is_dir: bool,
     take: impl FnOnce(&RawPath, Standing) -> T,
 ) -> Result<T> {
-    if let Some((path, standing)) = tree.placed_dirs().and_then(|known| known.get(&ino)) {
+    if let Some((path, standing)) =
+        tree.placed_dirs().and_then(|known| known.get(&(view.id(), ino)))
+    {
         return Ok(take(path, *standing));
     }
     let path = tree.path(ino)?;
@@ -103,7 +105,7 @@ fn with_place<T>(
         if known.len() >= MOST_PLACED_DIRS {
             known.clear();
         }
-        known.insert(ino, (path, standing));
+        known.insert((view.id(), ino), (path, standing));
     }
     Ok(taken)
 }
@@ -118,7 +120,9 @@ pub fn strictest(
     own: Standing,
 ) -> Result<(Standing, Option<RawPath>)> {
     let mut strictest = (own, None);
-    if inode.has_other_names() && tree.only_writable_names(ino).is_none_or(|known| !*known) {
+    if inode.has_other_names()
+        && tree.only_writable_names_in(ino).is_none_or(|known| *known != view.id())
+    {
         for link in tree.links(ino)? {
             let path = tree.path(link.dir)?.join(&link.name);
             let standing = view.standing(&path, false);
@@ -126,8 +130,10 @@ pub fn strictest(
                 strictest = (standing, Some(path));
             }
         }
-        if let Some(known) = tree.only_writable_names(ino) {
-            *known = strictest.0.class() == Class::ReadWrite;
+        if strictest.0.class() == Class::ReadWrite
+            && let Some(known) = tree.only_writable_names_in(ino)
+        {
+            *known = view.id();
         }
     }
     Ok(strictest)
@@ -155,7 +161,7 @@ pub fn require_creatable(view: &View, standing: Standing) -> FsResult<()> {
     match standing.class() {
         Class::ReadWrite => Ok(()),
         Class::ReadOnly => Err(deny(view, standing, Errno::EROFS, None)),
-        Class::Hidden => Err(deny(view, standing, Errno::EACCES, None)),
+        Class::Ask | Class::Hidden => Err(deny(view, standing, Errno::EACCES, None)),
     }
 }
 

@@ -63,6 +63,11 @@ impl Session {
         Ok(Attr { id, inode: self.inode(&mut self.workspace.state.lock(), id)? })
     }
 
+    /// For a symlink's target and extended attributes, which are contents of a kind.
+    pub fn visible_inode(&self, id: NodeId, caller: impl FnOnce() -> Caller) -> FsResult<Inode> {
+        self.while_visible(id, caller, |state| self.inode(state, id))
+    }
+
     pub fn set_attributes(
         &self,
         caller: &Caller,
@@ -78,9 +83,14 @@ impl Session {
         })
     }
 
-    pub fn xattr(&self, id: NodeId, name: &[u8]) -> FsResult<Vec<u8>> {
+    pub fn xattr(
+        &self,
+        id: NodeId,
+        name: &[u8],
+        caller: impl FnOnce() -> Caller,
+    ) -> FsResult<Vec<u8>> {
         let name = user_xattr(name)?;
-        Ok(self.attr(id)?.inode.xattrs().get(&name).ok_or(Errno::ENODATA)?.clone())
+        Ok(self.visible_inode(id, caller)?.xattrs().get(&name).ok_or(Errno::ENODATA)?.clone())
     }
 
     /// Without a value, removes the attribute.

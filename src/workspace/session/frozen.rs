@@ -11,6 +11,7 @@ use super::{Attr, NodeId, Session};
 use crate::error::Result;
 use crate::reference::{Reference, snapshot_id};
 use crate::store::{Frozen, Ino, NOW, Name, Seq, Tree, TreeId};
+use crate::view::{View, ViewId};
 use crate::workspace::HandleId;
 use crate::workspace::state::State;
 
@@ -31,12 +32,20 @@ pub enum Node {
 #[derive(Clone, Copy)]
 pub struct FrozenNode {
     place: u64,
-    tree: TreeId,
+    pub tree: TreeId,
     pub seq: Seq,
     pub ino: Ino,
 }
 
 impl FrozenNode {
+    pub fn at(id: NodeId, (tree, seq): (TreeId, Seq)) -> Self {
+        Self { place: id.0 >> INO_BITS, tree, seq, ino: Ino(id.0 & SNAPSHOTS_ID.0) }
+    }
+
+    pub fn is_in_snapshots(self) -> bool {
+        self.place > 0
+    }
+
     pub fn id_of(self, ino: Ino) -> NodeId {
         NodeId(self.place << INO_BITS | ino.0)
     }
@@ -49,8 +58,8 @@ pub struct Past {
     trees: Vec<Option<(TreeId, Seq)>>,
     /// A label has a place apart from its snapshot's id, since a directory can have only one name.
     places: HashMap<(TreeId, Seq, bool), u64>,
-    /// Read whole when they are opened.
-    pub listings: HashMap<HandleId, Listing>,
+    /// Read whole when they are opened, each with the view that filtered it.
+    pub listings: HashMap<HandleId, (ViewId, Listing)>,
     pub last_handle: u64,
 }
 
@@ -78,41 +87,8 @@ impl Session {
         Ok(Node::Frozen(FrozenNode { place, tree, seq, ino }))
     }
 
-    pub(super) fn is_snapshots_name(&self, dir: Ino, name: &[u8]) -> bool {
-        dir == Ino::TOP && name == SNAPSHOTS && self.workspace.view.snapshots()
-    }
-
     pub(super) fn frozen_tree(&self, node: FrozenNode) -> Frozen<'_> {
         self.workspace.store.frozen(node.tree, node.seq)
-    }
-
-    pub(super) fn place_frozen(&self, state: &mut State, node: FrozenNode) -> Result<Placed> {
-        let placed = Placed::of(&self.workspace.view, &mut self.frozen_tree(node), node.ino)?;
-        self.hide_if_hidden_now(state, placed)
-    }
-
-    /// A file that has since been moved to a hidden path is hidden in its past too.
-    pub(super) fn hide_if_hidden_now(
-        &self,
-        state: &mut State,
-        mut placed: Placed,
-    ) -> Result<Placed> {
-        let (view, ino) = (&self.workspace.view, placed.ino);
-        if !view.hides_anything() || placed.is_hidden() || placed.inode.is_dir() {
-            return Ok(placed);
-        }
-        // A node that is not loaded is in the store as it is now, or was deleted a moment ago.
-        let now = match state.tree.loaded(ino).map(|node| node.inode.nlink > 0) {
-            Some(is_named) => is_named.then(|| Placed::of(view, &mut state.tree, ino)),
-            None => {
-                let mut stored = self.workspace.store.frozen(state.id, NOW);
-                stored.find(ino)?.and_then(|_| Placed::of(view, &mut stored, ino).ok()).map(Ok)
-            }
-        };
-        if let Some(now) = now.transpose()?.filter(Placed::is_hidden) {
-            placed.standing = now.standing;
-        }
-        Ok(placed)
     }
 
     pub(super) fn snapshots_attr(&self, state: &mut State) -> Result<Attr> {
@@ -170,6 +146,7 @@ impl Session {
 
     pub(super) fn list_frozen(
         &self,
+        view: &View,
         state: &mut State,
         node: FrozenNode,
         dir: &Placed,
@@ -182,9 +159,8 @@ impl Session {
             let is_hidden = match linked.get(&ino) {
                 Some(is_hidden) => *is_hidden,
                 None => {
-                    let child =
-                        dir.child(&self.workspace.view, &mut tree, &name, ino, inode.clone())?;
-                    self.hide_if_hidden_now(state, child)?.is_hidden()
+                    let child = dir.child(view, &mut tree, &name, ino, inode.clone())?;
+                    hide_if_hidden_now(view, state, child)?.is_hidden()
                 }
             };
             linked.extend(inode.has_other_names().then_some((ino, is_hidden)));
@@ -194,4 +170,33 @@ impl Session {
         }
         Ok(visible)
     }
+}
+
+pub fn is_snapshots_name(view: &View, dir: Ino, name: &[u8]) -> bool {
+    dir == Ino::TOP && name == SNAPSHOTS && view.snapshots()
+}
+
+pub fn place_frozen(view: &View, state: &mut State, node: FrozenNode) -> Result<Placed> {
+    let placed = Placed::of(view, &mut state.store.frozen(node.tree, node.seq), node.ino)?;
+    hide_if_hidden_now(view, state, placed)
+}
+
+/// A file that has since been moved to a hidden path is hidden in its past too.
+pub fn hide_if_hidden_now(view: &View, state: &mut State, mut placed: Placed) -> Result<Placed> {
+    let ino = placed.ino;
+    if !view.hides_anything() || placed.is_hidden() || placed.inode.is_dir() {
+        return Ok(placed);
+    }
+    // A node that is not loaded is in the store as it is now, or was deleted a moment ago.
+    let now = match state.tree.loaded(ino).map(|node| node.inode.nlink > 0) {
+        Some(is_named) => is_named.then(|| Placed::of(view, &mut state.tree, ino)),
+        None => {
+            let mut stored = state.store.frozen(state.id, NOW);
+            stored.find(ino)?.and_then(|_| Placed::of(view, &mut stored, ino).ok()).map(Ok)
+        }
+    };
+    if let Some(now) = now.transpose()?.filter(Placed::is_hidden) {
+        placed.standing = now.standing;
+    }
+    Ok(placed)
 }

@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, Range};
 
 use nix::errno::Errno;
 
+use super::access::{Placed, require_writable};
 use super::attributes::{AttributeChanges, unprivileged};
 use super::fault::FsResult;
 use super::frozen::Node;
@@ -39,17 +40,26 @@ impl Session {
     fn with_bytes<T>(
         &self,
         id: NodeId,
+        caller: impl FnOnce() -> Caller,
         read: impl FnOnce(&Draft, &Chunks) -> Result<T>,
     ) -> FsResult<T> {
-        let (state, chunks) = (&mut *self.workspace.state.lock(), self.workspace.store.chunks());
-        Ok(match self.node(id)? {
-            Node::Live(ino) => state.with_bytes(ino, |draft| read(draft, chunks))?,
-            _ => read(&Draft::new(self.inode(state, id)?.content), chunks)?,
+        let chunks = self.workspace.store.chunks();
+        self.while_visible(id, caller, |state| {
+            Ok(match self.node(id)? {
+                Node::Live(ino) => state.with_bytes(ino, |draft| read(draft, chunks))?,
+                _ => read(&Draft::new(self.inode(state, id)?.content), chunks)?,
+            })
         })
     }
 
-    pub fn read(&self, id: NodeId, offset: u64, length: usize) -> FsResult<Vec<u8>> {
-        self.with_bytes(id, |draft, chunks| draft.read(chunks, offset, length))
+    pub fn read(
+        &self,
+        id: NodeId,
+        offset: u64,
+        length: usize,
+        caller: impl FnOnce() -> Caller,
+    ) -> FsResult<Vec<u8>> {
+        self.with_bytes(id, caller, |draft, chunks| draft.read(chunks, offset, length))
     }
 
     /// Hands over the bytes of a small file that was just opened for reading, to be put in the
@@ -60,6 +70,7 @@ impl Session {
         let reader = state.handles.get(handle).filter(|handle| handle.access == Access::Read);
         if let Some(ino) = reader.map(|handle| handle.ino)
             && state.handles.count(ino) == 1
+            && self.is_still_visible(state, ino)
             && let Some(node) = state.tree.loaded(ino)
             && (1..=MAX_PRELOAD as u64).contains(&node.inode.content.size)
             && !std::mem::replace(&mut node.is_preloaded, true)
@@ -71,8 +82,14 @@ impl Session {
     }
 
     /// Where the next data, or the next hole, begins.
-    pub fn seek(&self, id: NodeId, offset: u64, to_hole: bool) -> FsResult<u64> {
-        let found = self.with_bytes(id, |draft, chunks| {
+    pub fn seek(
+        &self,
+        id: NodeId,
+        offset: u64,
+        to_hole: bool,
+        caller: impl FnOnce() -> Caller,
+    ) -> FsResult<u64> {
+        let found = self.with_bytes(id, caller, |draft, chunks| {
             let rest = offset..draft.size();
             if rest.is_empty() || !to_hole {
                 return draft.walk_data(chunks, rest, |data| ControlFlow::Break(data.start));
@@ -176,6 +193,11 @@ impl Session {
             let handle =
                 op.state.handles.get(handle).filter(|handle| handle.access != Access::Read);
             let ino = handle.ok_or(Errno::EBADF)?.ino;
+            if self.must_check_again(op.state) {
+                let file = Placed::of(op.view, &mut op.state.tree, ino)?;
+                require_writable(op.view, file.standing)
+                    .inspect_err(|_| op.concerns(&file.path))?;
+            }
             body(op, ino)
                 .inspect_err(|_| drop(op.payload.path.is_none().then(|| op.target(ino.into()))))
         })

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use nix::errno::Errno;
 
 use super::access::{MAX_NAME, Placed, require_visible};
-use super::fault::FsResult;
-use super::frozen::{Node, SNAPSHOTS};
+use super::fault::{Fault, FsResult};
+use super::frozen::{Node, SNAPSHOTS, hide_if_hidden_now, is_snapshots_name, place_frozen};
 use super::open::Opened;
 use super::{Attr, Caller, NodeId, Session};
 use crate::audit::kind;
 use crate::path::RawPath;
 use crate::store::{Demand, Ino, Inode, Seq, Tree};
-use crate::view::Standing;
 use crate::workspace::HandleId;
 use crate::workspace::directory::FIRST_COOKIE;
 use crate::workspace::state::State;
@@ -27,7 +26,7 @@ pub struct DirEntry<'a> {
 
 enum Found {
     Visible(Option<Attr>),
-    Hidden { path: RawPath, standing: Standing, at: Option<Seq> },
+    Hidden { path: RawPath, refusal: Fault, at: Option<Seq> },
 }
 
 impl Session {
@@ -47,19 +46,38 @@ impl Session {
         if name.len() > MAX_NAME {
             return Err(Errno::ENAMETOOLONG.into());
         }
-        let found = self.find(&mut self.workspace.state.lock(), dir, name)?;
+        let mut state = self.workspace.state.lock();
+        let found = self.find(&mut state, dir, name)?;
+        match &found {
+            Found::Visible(Some(attr)) => self.count_lookup(&mut state, attr.id),
+            Found::Visible(None) => {
+                let is_live = matches!(self.node(dir)?, Node::Live(_));
+                state.lookups.add_missing(self.id, dir, name, is_live);
+            }
+            Found::Hidden { .. } => {}
+        }
+        drop(state);
         match found {
             Found::Visible(attr) => Ok(attr),
-            Found::Hidden { path, standing, at } => self.operate(&caller(), kind::LOOKUP, |op| {
+            Found::Hidden { path, refusal, at } => self.operate(&caller(), kind::LOOKUP, |op| {
                 op.concerns(&path);
                 at.inspect(|&seq| op.note("at", seq));
-                require_visible(op.view, standing).map(|()| None)
+                Err(refusal.clone())
             }),
         }
     }
 
+    /// Counts a reply that gives the kernel one more reference to a node.
+    fn count_lookup(&self, state: &mut State, id: NodeId) {
+        match self.node(id) {
+            Ok(Node::Live(ino)) => state.add_lookup(self.id, ino),
+            Ok(Node::Frozen(node)) => state.lookups.add_frozen(self.id, id, (node.tree, node.seq)),
+            _ => {}
+        }
+    }
+
     fn find(&self, state: &mut State, dir: NodeId, name: &[u8]) -> FsResult<Found> {
-        let view = &self.workspace.view;
+        let view = &*state.policy.view_of(&self.agent).clone();
         let node = self.node(dir)?;
         let (parent, child, at) = match node {
             Node::Snapshots => return Ok(Found::Visible(self.find_snapshot(state, name)?)),
@@ -69,32 +87,30 @@ impl Session {
                 (parent, child, None)
             }
             Node::Frozen(node) => {
-                let parent = self.place_frozen(state, node)?;
+                let parent = place_frozen(view, state, node)?;
                 let child = parent.find(view, &mut self.frozen_tree(node), name)?;
-                let child = child.map(|child| self.hide_if_hidden_now(state, child)).transpose()?;
+                let child =
+                    child.map(|child| hide_if_hidden_now(view, state, child)).transpose()?;
                 (parent, child, Some(node.seq))
             }
         };
         let Some(child) = child else {
-            if dir == NodeId::TOP && self.is_snapshots_name(Ino::TOP, name) {
+            if dir == NodeId::TOP && is_snapshots_name(view, Ino::TOP, name) {
                 return Ok(Found::Visible(Some(self.snapshots_attr(state)?)));
             }
             let path = parent.path.join(name);
             let standing = view.enter(parent.standing, &path, false);
-            let is_visible = require_visible(view, standing).is_ok();
-            return Ok(if is_visible {
-                Found::Visible(None)
-            } else {
-                Found::Hidden { path, standing, at }
+            return Ok(match require_visible(view, standing) {
+                Ok(()) => Found::Visible(None),
+                Err(refusal) => Found::Hidden { path, refusal, at },
             });
         };
-        if child.is_hidden() {
-            return Ok(Found::Hidden { path: child.path, standing: child.standing, at });
+        if let Err(refusal) = require_visible(view, child.standing) {
+            return Ok(Found::Hidden { path: child.path, refusal, at });
         }
         let id = match node {
             Node::Frozen(node) => node.id_of(child.ino),
             _ => {
-                state.add_lookup(self.id, child.ino);
                 // Later requests name only the inode; their events give the name used last.
                 let links = &mut state.tree.node(child.ino)?.links;
                 let used = links.iter().position(|l| l.dir == parent.ino && *l.name == *name);
@@ -108,8 +124,9 @@ impl Session {
     pub fn forget(&self, nodes: impl IntoIterator<Item = (NodeId, u64)>) {
         let mut state = self.workspace.state.lock();
         for (id, lookups) in nodes {
-            if let Ok(Node::Live(ino)) = self.node(id) {
-                state.drop_lookups(self.id, ino, lookups);
+            match self.node(id) {
+                Ok(Node::Live(ino)) => state.drop_lookups(self.id, ino, lookups),
+                _ => state.lookups.remove_frozen(self.id, id, lookups),
             }
         }
     }
@@ -129,7 +146,7 @@ impl Session {
                 }
                 Node::Frozen(node) => {
                     let dir = op.frozen_target(node)?;
-                    self.list_frozen(op.state, node, &dir)?
+                    self.list_frozen(op.view, op.state, node, &dir)?
                 }
             };
             op.commit(Demand::Essential)?;
@@ -137,7 +154,7 @@ impl Session {
             let mut past = self.past.lock();
             past.last_handle += 1;
             let handle = HandleId(past.last_handle);
-            past.listings.insert(handle, Arc::new(listing));
+            past.listings.insert(handle, (op.view.id(), Arc::new(listing)));
             Ok(Opened { keep_cache, ..Opened::cached(handle) })
         })
     }
@@ -157,7 +174,8 @@ impl Session {
         mut cookie: u64,
         mut take: impl FnMut(DirEntry) -> bool,
     ) -> FsResult<()> {
-        let (view, state) = (&self.workspace.view, &mut *self.workspace.state.lock());
+        let state = &mut *self.workspace.state.lock();
+        let view = &*state.policy.view_of(&self.agent).clone();
         let (node, inode) = (self.node(id)?, self.inode(state, id)?);
         if cookie < FIRST_COOKIE - 1 {
             let parent = match node {
@@ -177,15 +195,22 @@ impl Session {
             }
         }
         let Node::Live(dir) = node else {
-            let listing = self.past.lock().listings.get(&handle).cloned().ok_or(Errno::EBADF)?;
+            let opened = self.past.lock().listings.get(&handle).cloned();
+            let (filtered_by, mut listing) = opened.ok_or(Errno::EBADF)?;
+            if filtered_by != view.id()
+                && let Node::Frozen(node) = node
+            {
+                let dir = place_frozen(view, state, node)?;
+                listing = Arc::new(self.list_frozen(view, state, node, &dir)?);
+                self.past.lock().listings.insert(handle, (view.id(), listing.clone()));
+            }
             let rest = (FIRST_COOKIE..).zip(&*listing).skip((cookie + 1 - FIRST_COOKIE) as usize);
-            let mut rest = rest.map(|(cookie, (name, attr))| DirEntry {
-                cookie,
-                name,
-                id: attr.id,
-                inode: &attr.inode,
-            });
-            rest.all(take);
+            for (cookie, (name, attr)) in rest {
+                if !take(DirEntry { cookie, name, id: attr.id, inode: &attr.inode }) {
+                    break;
+                }
+                self.count_lookup(state, attr.id);
+            }
             return Ok(());
         };
         let placed =

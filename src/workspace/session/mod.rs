@@ -10,6 +10,7 @@ mod lookup;
 mod open;
 mod operation;
 mod remove;
+mod withdraw;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -26,11 +27,14 @@ pub use self::io::{Allocation, WriteRequest};
 pub use self::lookup::DirEntry;
 pub use self::open::Opened;
 pub use self::remove::RenameMode;
+pub(super) use self::withdraw::outdated_by;
 
 use self::frozen::Past;
+use super::policy::Policy;
 use super::watch::{SessionId, Stale};
 use super::{Held, Workspace, Workspaces};
 use crate::audit::Origin;
+use crate::error::Result;
 use crate::store::{Ino, Inode};
 
 /// What the kernel knows a file by, and shows as its inode number.
@@ -61,10 +65,31 @@ pub struct Caller {
     pub origin: Arc<Origin>,
 }
 
+/// Whom a mount serves, and how.
+#[derive(Default)]
+pub struct SessionOptions {
+    /// None is the workspace's default agent.
+    pub agent: Option<String>,
+    /// The state that a read-only mount shows.
+    pub at: Option<Held>,
+    pub owner: Owner,
+}
+
+/// Whom every file seems to belong to, whoever owns it in the store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Owner {
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+}
+
 pub struct Session {
     workspaces: Arc<Workspaces>,
     pub workspace: Arc<Workspace>,
     id: SessionId,
+    pub agent: String,
+    pub owner: Owner,
+    /// The policy under which the mount began.
+    first_policy: Arc<Policy>,
     /// The state that a read-only mount shows.
     at: Option<Held>,
     past: Mutex<Past>,
@@ -76,12 +101,28 @@ impl Session {
     pub fn new(
         workspaces: Arc<Workspaces>,
         workspace: Arc<Workspace>,
-        at: Option<Held>,
+        SessionOptions { agent, at, owner }: SessionOptions,
         stale: Sender<Stale>,
-    ) -> Self {
-        let id = workspace.state.lock().watchers.add(stale);
-        let past = Mutex::new(Past::new(at.as_ref().map(|held| (held.id, held.seq))));
-        Self { workspaces, workspace, id, at, past, may_write_direct: false.into() }
+    ) -> Result<Self> {
+        let frozen = at.as_ref().map(|held| (held.id, held.seq));
+        let mut state = workspace.state.lock();
+        let first_policy = state.policy.clone();
+        let agent = first_policy.config.agent_named(agent.as_deref())?.name;
+        let id = state.watchers.add(stale);
+        state.lookups.begin(id, agent.clone(), frozen);
+        drop(state);
+        let (past, may_write_direct) = (Mutex::new(Past::new(frozen)), false.into());
+        Ok(Self {
+            workspaces,
+            workspace,
+            id,
+            agent,
+            owner,
+            first_policy,
+            at,
+            past,
+            may_write_direct,
+        })
     }
 
     /// Releases what the kernel left open, and stops hearing of changes.

@@ -4,7 +4,7 @@ use nix::errno::Errno;
 
 use super::access::{MAX_NAME, Placed, require_creatable, require_visible};
 use super::fault::{Fault, FsResult};
-use super::frozen::{FrozenNode, Node};
+use super::frozen::{FrozenNode, Node, is_snapshots_name, place_frozen};
 use super::{Attr, Caller, NodeId, Session};
 use crate::audit::Payload;
 use crate::error::Result;
@@ -67,7 +67,8 @@ impl Session {
         loop {
             let mut state = self.workspace.state.lock();
             let (payload, effects) = Default::default();
-            let (view, now) = (&self.workspace.view, Time::now());
+            let policy = state.policy.clone();
+            let (view, now) = (policy.view_of(&self.agent), Time::now());
             let mut operation = Operation {
                 session: self,
                 view,
@@ -131,7 +132,7 @@ impl Operation<'_> {
                 if !self.payload.more.iter().any(|(key, _)| key == "at") {
                     self.note("at", node.seq);
                 }
-                self.session.place_frozen(self.state, node)?.path
+                place_frozen(self.view, self.state, node)?.path
             }
         };
         self.concerns(&name.map_or(path.clone(), |name| path.join(name)));
@@ -151,9 +152,13 @@ impl Operation<'_> {
 
     /// The file of an earlier state that the operation reads.
     pub fn frozen_target(&mut self, node: FrozenNode) -> FsResult<Placed> {
-        let placed = self.session.place_frozen(self.state, node)?;
+        let placed = place_frozen(self.view, self.state, node)?;
         self.concerns(&placed.path);
         self.note("at", node.seq);
+        if node.is_in_snapshots() && !self.view.snapshots() {
+            let rule = "snapshots: false".into();
+            return Err(Fault::Denied { errno: Errno::ENOENT, rule, reason: None });
+        }
         require_visible(self.view, placed.standing).map(|()| placed)
     }
 
@@ -170,7 +175,7 @@ impl Operation<'_> {
             _ => {}
         }
         let existing = dir.find(self.view, &mut self.state.tree, name)?;
-        if existing.is_none() && self.session.is_snapshots_name(dir.ino, name) {
+        if existing.is_none() && is_snapshots_name(self.view, dir.ino, name) {
             return Err(frozen_fault());
         }
         Ok(Slot { link: Link::new(dir.ino, name), dir, path, existing })
