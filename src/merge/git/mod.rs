@@ -1,5 +1,10 @@
 //! A `.git` directory in a merge.
 
+mod config;
+mod dir;
+mod unconfined;
+
+pub use self::unconfined::Unconfined;
 use super::Merge;
 use crate::error::Result;
 use crate::path::RawPath;
