@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::keys::{self, Field, Keys, Section};
+use super::keys::{self, Field, Section};
 use super::rules::Rules;
 use super::schema::valid_name;
 use super::values::{check_name, quoted};
 use super::yaml::Value;
 use super::{Limits, SandboxConfig, ViewConfig, WorkspaceConfig};
 use crate::error::{Error, Reason, Result};
-
-pub const KEYS: Keys = Keys::new("under an agent", &["view", "sandbox", "limits"]);
 
 /// The name in events when nothing gives one.
 const DEFAULT_AGENT: &str = "agent";
@@ -82,7 +80,7 @@ pub(super) fn read(
     };
     for (name, settings) in entries {
         let name = valid_name("agent", Field::new("agents", name))?;
-        let agent = Field::new("agents", settings).section(&KEYS)?;
+        let agent = Field::new("agents", settings).section(&keys::AGENT)?;
         let view = rules.add_agent(&agent.section("view", &keys::VIEW)?)?;
         let (sandbox, limits) = (SandboxConfig::read(&agent)?, Limits::read(&agent)?);
         agents.insert(name, AgentConfig { view, sandbox, limits });

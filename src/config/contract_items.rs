@@ -153,10 +153,10 @@ fn without_dots(path: &Path) -> Option<PathBuf> {
 impl Entry<'_> {
     fn item(&self, (name, need): (String, Need), allow_symlink: bool) -> Result<Item> {
         let name = self.keys.read("name", text)?.unwrap_or(name);
-        let list = self.list();
+        let list = self.field.key;
         let tiers = [("required", false), ("optional", true)];
         Ok(Item {
-            key: if name.is_empty() { list } else { format!("{list}[{name}]") },
+            key: if name.is_empty() { list.to_owned() } else { format!("{list}[{name}]") },
             is_optional: self.keys.read("tier", |field| field.choice(&tiers))?.unwrap_or(false),
             allow_symlink: self.keys.read("allow_symlink", Field::flag)?.unwrap_or(allow_symlink),
             health: self.keys.read("health", |field| health(field, &need))?,
@@ -165,13 +165,9 @@ impl Entry<'_> {
         })
     }
 
-    fn list(&self) -> String {
-        self.field.key.replace('_', "-")
-    }
-
     fn required<T>(&self, key: &str, read: fn(Field) -> Result<T>) -> Result<T> {
         self.keys.read(key, read)?.ok_or_else(|| {
-            let cause = format!("an item of `{}` has no `{key}`", self.list());
+            let cause = format!("an item of `{}` has no `{key}`", self.field.key);
             self.field.place.error(cause).hint("add it").detail("key", key)
         })
     }
@@ -275,7 +271,7 @@ fn cache(entry: &Entry) -> Result<(String, Need)> {
             (name.clone(), RawPath::from(&format!("var/cache/{name}")))
         }
     };
-    let lives = [("cross_session", false), ("session", true)];
+    let lives = [("cross-session", false), ("session", true)];
     let is_per_session = entry.keys.read("persistence", |f| f.choice(&lives))?.unwrap_or(false);
     if is_per_session {
         let cause =

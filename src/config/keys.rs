@@ -1,136 +1,32 @@
-//! The keys of each section, and typed access to their values.
+//! Typed access to a section's values.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+pub use super::tables::*;
 use super::values::quoted;
 use super::yaml::{Node, Place, Value};
+use super::yaml_edit::same_key;
 use crate::error::{Error, Result};
 
-pub struct Keys {
-    /// Where the section is, to follow "belongs".
-    position: &'static str,
-    supported: &'static [&'static str],
-    /// Keys of the schema whose feature this version lacks. Ignoring one would break its promise.
-    unsupported: &'static [&'static str],
-}
-
-pub const TOP: Keys = Keys {
-    position: "at the top level",
-    supported: &["workspace", "workspaces"],
-    unsupported: &[],
-};
-
-pub const WORKSPACE: Keys = Keys {
-    position: "directly under a workspace",
-    supported: &[
-        "name",
-        "id",
-        "version",
-        "agent",
-        "root",
-        "physical",
-        "exclude",
-        "view",
-        "agents",
-        "sandbox",
-        "limits",
-        "lifecycle",
-        "inherits",
-        "overrides",
-        "required_indexes",
-        "required_toolchains",
-        "required_files",
-        "env_pinning",
-        "cache_policy",
-        "host",
-        "allow_symlink",
-        "on_drift",
-        "drift_grace",
-        "notify",
-    ],
-    unsupported: &[],
-};
-
-pub const PHYSICAL: Keys =
-    Keys { position: "under `physical`", supported: &["type", "root"], unsupported: &[] };
-
-pub const VIEW: Keys = Keys {
-    position: "under `view`",
-    supported: &["read_write", "ask", "read_only", "hidden", "default", "snapshots"],
-    unsupported: &[],
-};
-
-pub const SANDBOX: Keys = Keys {
-    position: "under `sandbox`",
-    supported: &["mode", "writable", "readable", "network"],
-    unsupported: &[],
-};
-
-pub const LIFECYCLE: Keys = Keys {
-    position: "under `lifecycle`",
-    supported: &[
-        "on_task_end",
-        "snapshot_interval",
-        "snapshot_on_tool_call",
-        "retention_days",
-        "keep_last",
-        "keep_within",
-    ],
-    unsupported: &[],
-};
-
-/// The keys of an item of the contract: its own, and those that any item takes.
-macro_rules! item {
-    ($list:literal: $($key:literal),*) => {
-        Keys {
-            position: concat!("in an item of `", $list, "`"),
-            supported: &[$($key,)* "tier", "allow_symlink", "health", "rebuild"],
-            unsupported: &[],
-        }
-    };
-}
-
-pub const INDEX: Keys =
-    item!("required-indexes": "path", "name", "min_entries", "count", "version", "version_file");
-pub const TOOLCHAIN: Keys =
-    item!("required-toolchains": "name", "binaries", "version", "version_command");
-pub const PIN: Keys = item!("env-pinning": "key", "source", "value");
-pub const CACHE: Keys =
-    item!("cache-policy": "name", "path", "min_free_blocks", "max_size", "persistence");
-pub const FILE: Keys =
-    item!("required-files": "path", "name", "type", "min_size", "sha256", "writable");
-pub const HOST: Keys =
-    item!("host": "os", "arch", "container", "virtualenv", "sandbox", "min_tmp_space", "name");
-pub const HEALTH: Keys = Keys {
-    position: "under `health`",
-    supported: &["command", "url", "mountpoint", "timeout"],
-    unsupported: &[],
-};
-
-const SECTIONS: [&Keys; 7] =
-    [&TOP, &WORKSPACE, &PHYSICAL, &VIEW, &SANDBOX, &super::limits::KEYS, &LIFECYCLE];
-
 impl Keys {
-    pub const fn new(position: &'static str, supported: &'static [&'static str]) -> Self {
-        Self { position, supported, unsupported: &[] }
+    fn names(&self) -> impl DoubleEndedIterator<Item = &'static str> {
+        self.keys.iter().map(|key| key.name)
     }
 
     fn recognise(&self, written: &str, place: &Place) -> Result<&'static str> {
-        let key = written.replace('-', "_");
-        if let Some(known) = self.supported.iter().find(|known| **known == key) {
+        let find = |keys: &Self| keys.names().find(|known| same_key(known, written));
+        if let Some(known) = find(self) {
             return Ok(known);
         }
-        if self.unsupported.contains(&key.as_str()) {
-            return Err(unsupported(written, place));
-        }
         // Enough of a long key to judge by, so that the comparison stays cheap.
-        let start: String = key.to_lowercase().chars().take(64).collect();
-        let likeness = |known: &str| strsim::normalized_damerau_levenshtein(&start, known);
-        let known = self.supported.iter().chain(self.unsupported).copied().rev();
+        let start: String = written.to_lowercase().replace('-', "_").chars().take(64).collect();
+        let likeness =
+            |known: &str| strsim::normalized_damerau_levenshtein(&start, &known.replace('-', "_"));
+        let known = self.names().rev();
         let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
-        let hint = match SECTIONS.iter().find(|keys| keys.supported.contains(&key.as_str())) {
+        let hint = match SECTIONS.into_iter().find(|keys| find(keys).is_some()) {
             Some(section) => format!("it belongs {}", section.position),
             None => format!("the nearest known key is `{nearest}`"),
         };
@@ -154,7 +50,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
-        self.0.iter().copied().find(|field| field.key == key)
+        self.0.iter().copied().find(|field| same_key(field.key, key))
     }
 
     pub fn read<T>(&self, key: &str, read: impl Fn(Field<'a>) -> Result<T>) -> Result<Option<T>> {
@@ -192,7 +88,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn section(self, keys: &Keys) -> Result<Section<'a>> {
-        let example = || format!("write keys such as `{}:`", keys.supported.first().unwrap_or(&""));
+        let example = || format!("write keys such as `{}:`", keys.names().next().unwrap_or(""));
         let entries = match self.value {
             Value::Map(entries) => entries.as_slice(),
             Value::Null(_) => &[],
@@ -253,8 +149,8 @@ impl<'a> Field<'a> {
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
         let words: Vec<_> = choices.iter().map(|(word, _)| quoted(word)).collect();
         self.parse(&format!("one of {}", words.join(", ")), |text| {
-            let text = text.to_lowercase().replace('-', "_");
-            choices.iter().find(|(word, _)| *word == text).map(|&(_, choice)| choice)
+            let text = text.to_lowercase();
+            choices.iter().find(|(word, _)| same_key(word, &text)).map(|&(_, choice)| choice)
         })
     }
 

@@ -4,13 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::keys::{Field, Keys, Section};
+use super::keys::{self, Field, Section};
 use super::schema::from_text;
 use super::values::{parse_duration, parse_size};
 use crate::error::Result;
-
-pub const KEYS: Keys =
-    Keys::new("under `limits`", &["max_size", "max_files", "time_limit", "rate_limit"]);
 
 const MOST_CHANGES_A_SECOND: u32 = 1_000_000;
 
@@ -29,7 +26,7 @@ pub struct Limits {
 impl Limits {
     /// Reads the `limits` of a workspace or an agent.
     pub(super) fn read(owner: &Section) -> Result<Self> {
-        let section = owner.section("limits", &KEYS)?;
+        let section = owner.section("limits", &keys::LIMITS)?;
         Ok(Self {
             max_size: section.read("max_size", |field| from_text(field, parse_size))?,
             max_files: section.read("max_files", |field| field.number(0..=u64::from(u32::MAX)))?,

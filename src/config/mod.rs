@@ -1,8 +1,8 @@
 //! Configuration: from a YAML file to the checked form that the store keeps.
 //!
-//! `yaml` reads a tree that remembers its lines, `keys` lists what each section may hold, `inherit`
+//! `yaml` reads a tree that remembers its lines, `tables` lists what each section may hold, `inherit`
 //! merges in the parents, `schema` turns the tree into declarations, `rules` checks their patterns,
-//! and `select` picks among them and finds their roots. A new key takes an entry in `keys`, a line
+//! and `select` picks among them and finds their roots. A new key takes an entry in `tables`, a line
 //! in `schema` and a field here.
 
 mod agents;
@@ -10,12 +10,14 @@ pub mod contract;
 mod contract_items;
 mod inherit;
 mod inherit_merge;
+mod json_schema;
 mod keys;
 mod limits;
 mod rules;
 mod sandbox;
 mod schema;
 mod select;
+mod tables;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -33,6 +35,7 @@ pub use self::agents::{Agent, AgentConfig};
 pub use self::contract::Contract;
 pub use self::contract_items::is_variable;
 pub use self::inherit::{Parent, Source};
+pub use self::json_schema::json_schema;
 pub use self::limits::Limits;
 pub use self::sandbox::{SandboxConfig, SandboxMode};
 pub use self::select::{Loaded, Selection, load, reread, select};

@@ -59,7 +59,7 @@ fn an_item_s_setting_beats_the_workspace_s() {
 fn a_wrong_item_is_told_what_to_be() {
     for (keys, words) in [
         ("required-indexes: [{min-entries: 3}]", "has no `path`"),
-        ("required-indexes: [{path: a, min-entires: 3}]", "`min_entries`"),
+        ("required-indexes: [{path: a, min-entires: 3}]", "`min-entries`"),
         ("required-indexes: [{path: a, count: sqlite}]", "`sqlite:TABLE`"),
         ("required-indexes: [{path: a, version-file: v}]", "add `version`"),
         ("required-indexes: [{path: a, version: '>= x'}]", "not a version or a range"),

@@ -3,6 +3,7 @@ mod inherit;
 mod rules;
 mod schema;
 mod select;
+mod tables;
 
 use std::fs;
 use std::path::{Path, PathBuf};
