@@ -56,6 +56,10 @@ impl Home {
         self.0.join("reserve")
     }
 
+    pub fn keys(&self) -> PathBuf {
+        self.0.join("keys")
+    }
+
     pub fn records(&self) -> PathBuf {
         self.0.join("records")
     }

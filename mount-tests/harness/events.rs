@@ -12,6 +12,7 @@ pub struct Event {
     pub actor: Actor,
     pub payload: Value,
     pub outcome: String,
+    pub metadata: Value,
     pub hash: String,
 }
 

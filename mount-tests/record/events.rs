@@ -122,7 +122,7 @@ fn filters_pick_events() {
     };
     assert_eq!(found("--denied"), ["unlink fixed/a"]);
     assert_eq!(found("--failed"), ["rmdir x"]);
-    assert_eq!(found("--path x/z"), ["rename z"]);
+    assert_eq!(found("--path x/z"), ["mkdir z", "rename z"]);
     assert_eq!(found("--type mkdir --agent second"), ["mkdir z"]);
     assert_eq!(found("--type mkdir --until half"), ["mkdir x", "mkdir x/y"]);
     assert_eq!(found("--type mkdir,rmdir --since half"), ["mkdir z"]);

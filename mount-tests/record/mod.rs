@@ -2,4 +2,18 @@
 
 mod attribution;
 mod events;
+mod filters;
+mod proof;
+mod recording;
 mod verifying;
+
+use serde_json::Value;
+
+use crate::harness::Sandbox;
+
+/// Defines `say TYPE PAYLOAD [MEMBERS]`, which records one event.
+const SAY: &str = r#"say() { printf '{"type":"%s","payload":%s%s}\n' "$1" "$2" "${3:+,$3}" | wardfs record -q; }"#;
+
+fn printed(ward: &Sandbox, filters: &[&str]) -> Vec<Value> {
+    ward.json_lines(&[&["log"], filters].concat())
+}

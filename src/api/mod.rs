@@ -6,6 +6,7 @@ mod macros;
 mod calls;
 mod exchange;
 mod place;
+mod record;
 mod replies;
 pub mod wire;
 
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 pub use calls::*;
 pub use exchange::*;
 pub use place::{Place, Target, normalize};
+pub use record::*;
 pub use replies::*;
 
 /// A request, answered by any number of items and blocks of bytes and then one reply.
@@ -46,6 +48,7 @@ requests! {
     Export,
     // The record
     Record,
+    Append,
     // Upkeep
     Fsck,
     Gc,

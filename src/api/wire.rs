@@ -16,7 +16,8 @@ use crate::home::Home;
 
 /// A daemon serves only clients of its own version, apart from a request to stop.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub const MAX_REQUEST: usize = 16 << 20;
+/// Room for a batch of events in which every byte needs an escape.
+pub const MAX_REQUEST: usize = 33 << 20;
 pub const MAX_ANSWER: usize = 1 << 30;
 /// The detail of an error from a daemon that did nothing, and whose successor would serve the call.
 pub const SEND_AGAIN: &str = "send_again";

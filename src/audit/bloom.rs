@@ -1,7 +1,7 @@
 //! One Bloom filter for each block of events, in place of indexes that would triple the cost of
 //! an insert.
 //!
-//! A key pairs a *subject* (a path or an ancestor, an agent, a task) with an *action* (a type, a
+//! A key pairs a *subject* (a path or an ancestor, an agent, a step and so on) with an *action* (a type, a
 //! bad outcome, both or neither). So "writes under `src`" skips a block in which `src` is only
 //! read while something else is written. The hashing is part of the stored format.
 
@@ -18,6 +18,8 @@ pub(super) const BLOCK_EVENTS: u64 = 1024;
 /// Fills one database page.
 const BYTES: usize = 4000;
 const PROBES: u32 = 5;
+/// Asking a filter about more keys than this takes longer than it saves.
+const MOST_CHOICES: usize = 1024;
 
 /// The seqs that share a filter with `seq`.
 pub(super) fn block_of(seq: u64) -> RangeInclusive<u64> {
@@ -37,17 +39,17 @@ impl Bloom {
     /// Whether every filter that matches the event would look into this block.
     pub fn covers(&self, linked: &Linked) -> bool {
         let mut covered = true;
-        for_each_key(linked, |key| covered &= self.has(key));
+        for_each_key(linked, |key| covered &= has(&self.0, key));
         covered
     }
+}
 
-    pub fn may_match(&self, query: &Query) -> bool {
-        query.0.iter().all(|choices| choices.iter().any(|&key| self.has(key)))
-    }
+pub(super) fn may_match(bloom: &[u8; BYTES], query: &Query) -> bool {
+    query.0.iter().all(|choices| choices.iter().any(|&key| has(bloom, key)))
+}
 
-    fn has(&self, key: u64) -> bool {
-        bits(key).all(|(byte, bit)| self.0[byte] & bit != 0)
-    }
+fn has(bloom: &[u8; BYTES], key: u64) -> bool {
+    bits(key).all(|(byte, bit)| bloom[byte] & bit != 0)
 }
 
 /// A block with a match holds one key of each list.
@@ -65,16 +67,22 @@ impl Query {
             };
             actions = actions.iter().flat_map(outcomes).collect();
         }
-        let subjects: [Vec<Term>; 4] = [
+        let ancestors = |path| [Term::TOP].into_iter().chain(Term::along(path));
+        let calls = filter.calls.iter().map(|&call| Term::parent(call));
+        let subjects: [Vec<Term>; 7] = [
             vec![Term::TOP],
-            filter.paths.iter().map(|path| Term::along(path).last().unwrap_or(Term::TOP)).collect(),
+            filter.paths.iter().map(|path| Term::path(path)).collect(),
+            filter.covered.iter().flat_map(ancestors).map(Term::subtree).collect(),
             filter.agents.iter().map(|agent| Term::agent(agent)).collect(),
             filter.tasks.iter().map(|task| Term::task(task)).collect(),
+            filter.steps.iter().map(|&step| Term::step(step)).collect(),
+            filter.tools.iter().map(|tool| Term::tool(tool)).chain(calls).collect(),
         ];
         let keys = |subjects: &Vec<Term>| {
             subjects.iter().flat_map(|subject| actions.iter().map(|a| subject.key(*a))).collect()
         };
-        Self(subjects.iter().filter(|subjects| !subjects.is_empty()).map(keys).collect())
+        let helps = |subjects: &&Vec<Term>| (1..=MOST_CHOICES).contains(&subjects.len());
+        Self(subjects.iter().filter(helps).map(keys).collect())
     }
 }
 
@@ -84,11 +92,17 @@ fn for_each_key(Linked { event, origin, .. }: &Linked, mut visit: impl FnMut(u64
     if event.outcome != Outcome::Ok {
         actions.extend([Term::ANY_ACTION.ending(event.outcome), kind.ending(event.outcome)]);
     }
+    let mut add = |subject: Term| actions.iter().for_each(|&action| visit(subject.key(action)));
     [Term::TOP, Term::agent(&origin.actor.agent)]
         .into_iter()
         .chain(origin.task_id.as_deref().map(Term::task))
+        .chain(origin.step.map(Term::step))
+        .chain(origin.parent_seq().map(Term::parent))
+        .chain(event.payload.text("tool").map(Term::tool))
         .chain(event.payload.paths().flat_map(Term::along))
-        .for_each(|subject| actions.iter().for_each(|&action| visit(subject.key(action))));
+        .for_each(&mut add);
+    event.payload.listed().for_each(|path| Term::along(&path).for_each(&mut add));
+    event.subtrees().iter().for_each(|top| add(Term::path(top).subtree()));
 }
 
 /// A running FNV-1a hash of a subject or an action.
@@ -118,6 +132,26 @@ impl Term {
             *term = term.then(b'/', name);
             Some(*term)
         })
+    }
+
+    fn path(path: &RawPath) -> Self {
+        Self::along(path).last().unwrap_or(Self::TOP)
+    }
+
+    fn subtree(self) -> Self {
+        self.then(b'*', b"")
+    }
+
+    fn step(number: u64) -> Self {
+        Self::TOP.then(b's', &number.to_le_bytes())
+    }
+
+    fn parent(seq: u64) -> Self {
+        Self::TOP.then(b'p', &seq.to_le_bytes())
+    }
+
+    fn tool(name: &str) -> Self {
+        Self::TOP.then(b'c', name.as_bytes())
     }
 
     fn kind(kind: &str) -> Self {

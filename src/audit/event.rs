@@ -6,10 +6,16 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::canonical::Canonical;
 use crate::path::RawPath;
 
 /// The values of an event's `type` that wardfs itself records.
 pub mod kind {
+    /// Whether an event of this type carries a signature over the chain up to it.
+    pub fn is_signed(kind: &str) -> bool {
+        matches!(kind, UNMOUNT | TASK_END | "archive" | "destroy")
+    }
+
     pub const OPEN: &str = "open";
     pub const LIST: &str = "list";
     pub const LOOKUP: &str = "lookup";
@@ -58,6 +64,18 @@ pub mod kind {
     ];
 }
 
+/// The types that callers record and that wardfs gives a meaning to.
+pub mod told {
+    pub const PROMPT: &str = "prompt";
+    pub const PLAN: &str = "plan";
+    pub const MODEL_CALL: &str = "model_call";
+    pub const TOOL_CALL: &str = "tool_call";
+    pub const TOOL_RESULT: &str = "tool_result";
+    pub const CORRECTION: &str = "correction";
+
+    pub const ALL: [&str; 6] = [PROMPT, PLAN, MODEL_CALL, TOOL_CALL, TOOL_RESULT, CORRECTION];
+}
+
 pub type Hash = [u8; 32];
 
 /// The workspace that a chain belongs to.
@@ -82,9 +100,21 @@ pub struct Event {
     pub kind: Cow<'static, str>,
     pub outcome: Outcome,
     pub payload: Payload,
+    /// An object with at least one member.
+    pub metadata: Option<Canonical>,
 }
 
 impl Event {
+    pub fn new(
+        seq: u64,
+        micros: i64,
+        kind: &'static str,
+        outcome: Outcome,
+        payload: Payload,
+    ) -> Self {
+        Self { seq, micros, kind: kind.into(), outcome, payload, metadata: None }
+    }
+
     pub fn time(&self) -> Timestamp {
         Timestamp::from_microsecond(self.micros).unwrap_or(Timestamp::MAX)
     }
@@ -117,6 +147,13 @@ pub struct Origin {
     pub parent_event_id: Option<String>,
 }
 
+impl Origin {
+    /// A parent is in the same chain, and its id ends in its seq.
+    pub fn parent_seq(&self) -> Option<u64> {
+        u64::from_str_radix(self.parent_event_id.as_ref()?.get(24..)?, 16).ok()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Actor {
     pub agent: String,
@@ -135,6 +172,8 @@ pub struct Payload {
     pub content: Option<ContentId>,
     /// The other members, in any order and with distinct keys.
     pub more: Vec<(Cow<'static, str>, Field)>,
+    /// A caller's payload that is not an object.
+    pub whole: Option<Canonical>,
 }
 
 impl Payload {
@@ -172,6 +211,8 @@ pub enum Field {
     Number(u64),
     Text(Cow<'static, str>),
     Texts(Vec<String>),
+    /// Whatever is none of the others.
+    Json(Canonical),
 }
 
 impl From<bool> for Field {

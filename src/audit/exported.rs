@@ -1,27 +1,34 @@
 //! Checks a chain that was exported as JSON lines, by the published rule alone.
 
 use std::fmt;
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::event::Head;
-use super::verify::{ALTERED, MISSING, Verdict, require};
-use crate::error::{Context, Error, Reason, Result};
+use super::event::{Hash, Head, kind};
+use super::proof::{Anchors, Judge, Verdict, finding, require};
+use super::verify::{ALTERED, MISSING};
+use crate::error::{Context, Result};
 
-const MAX_LINE_BYTES: usize = 16 << 20;
+/// Escapes can make a printed event six times as long as the line that was recorded.
+const MAX_LINE_BYTES: usize = 128 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Checks the output of `wardfs log --json`.
-pub fn verify_file(input: impl BufRead) -> Result<Verdict> {
-    let mut good = Head::default();
-    let result = check_lines(input, &mut good);
-    Verdict::after(good.seq, result)
+pub fn verify_file(input: impl BufRead, anchors: &Anchors) -> Result<Verdict> {
+    let mut judge = Judge::new(anchors, Head::default());
+    let result = for_each_line(input, |text| check_event(text, &mut judge));
+    let result = result.and_then(|()| require(judge.good.seq > 0, "the file holds no events"));
+    Ok(judge.verdict(result)?.ended(anchors))
 }
 
-fn check_lines(mut input: impl BufRead, good: &mut Head) -> Result<()> {
+/// Skips blank lines, and puts the line's number in an error.
+pub(super) fn for_each_line(
+    mut input: impl BufRead,
+    mut visit: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
     let mut line = Vec::new();
     for number in 1_u64.. {
         line.clear();
@@ -29,44 +36,53 @@ fn check_lines(mut input: impl BufRead, good: &mut Head) -> Result<()> {
             break;
         }
         let place = || format!("line {number}");
-        require(line.len() <= MAX_LINE_BYTES, "it is longer than 16 MiB").context(place)?;
+        require(line.len() <= MAX_LINE_BYTES, "it is longer than 128 MiB").context(place)?;
         let text = line.strip_prefix(BOM).unwrap_or(&line).trim_ascii();
         if !text.is_empty() {
-            *good = check_event(text, *good).context(place)?;
+            visit(text).context(place)?;
         }
     }
-    require(good.seq > 0, "the file holds no events")
+    Ok(())
 }
 
-fn check_event(text: &[u8], previous: Head) -> Result<Head> {
-    let not_json = |error: serde_json::Error| {
+pub(super) fn parse_line<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
+    serde_json::from_slice(text).map_err(|error| {
         // Each line is parsed alone, so the parser's own line number is always 1.
-        let cause = format!("it is not an event's JSON: {error}").replace("line 1 ", "");
-        Error::new(Reason::Damaged, cause)
+        finding(format!("it is not an event's JSON: {error}").replace("line 1 ", ""))
+    })
+}
+
+fn check_event(text: &[u8], judge: &mut Judge) -> Result<()> {
+    let Unambiguous(Value::Object(mut event)) = parse_line(text)? else {
+        return Err(finding("it is not a JSON object"));
     };
-    let Unambiguous(value) = serde_json::from_slice(text).map_err(not_json)?;
-    let Value::Object(mut event) = value else {
-        return Err(Error::new(Reason::Damaged, "it is not a JSON object"));
-    };
-    let seq = previous.seq + 1;
+    let seq = judge.good.seq + 1;
     let misplaced = match seq {
         1 => "the file does not start at event 1; only a whole, unfiltered log can be checked",
         _ => MISSING,
     };
     require(event.get("seq").and_then(Value::as_f64) == Some(seq as f64), misplaced)?;
 
-    let prev_hash = hex::encode(previous.hash);
+    let prev_hash = hex::encode(judge.good.hash);
     let linked = event.get("prev_hash").is_some_and(|claimed| *claimed == *prev_hash);
     require(linked, "its prev_hash is not the hash of the event before it")?;
+    let hash_of = |event: &Map<String, Value>| -> Result<Hash> {
+        let canonical = serde_json_canonicalizer::to_vec(event).map_err(io::Error::from)?;
+        Ok(Sha256::new_with_prefix(canonical).chain_update(&prev_hash).finalize().into())
+    };
     let claimed = event.remove("hash");
-    let canonical = serde_json_canonicalizer::to_vec(&event).map_err(not_json)?;
-    let hash = Sha256::new_with_prefix(canonical).chain_update(prev_hash).finalize().into();
+    let hash = hash_of(&event)?;
     require(claimed.is_some_and(|claimed| claimed == hex::encode(hash)), ALTERED)?;
-    Ok(Head { seq, hash })
+    let mut signed = None;
+    if event.get("type").and_then(Value::as_str).is_some_and(kind::is_signed) {
+        let metadata = event.insert("metadata".into(), Map::new().into());
+        signed = Some((metadata.unwrap_or_default(), hash_of(&event)?));
+    }
+    judge.accept(Head { seq, hash }, signed)
 }
 
 /// JSON without duplicate keys, which could show one value to a reader and another to the hash.
-struct Unambiguous(Value);
+pub(super) struct Unambiguous(pub Value);
 
 impl<'de> Deserialize<'de> for Unambiguous {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use jiff::fmt::temporal::DateTimePrinter;
 use serde::Serialize;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 use uuid::Uuid;
 
+use super::canonical::{Canonical, is_exact_integer};
 use super::event::{Actor, ContentId, Event, Field, Hash, Identity, Origin, Payload};
 use super::recent::Recent;
 use crate::path::RawPath;
@@ -32,7 +34,11 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(identity: &Identity) -> Self {
-        let digest = Sha256::digest(&identity.id);
+        // An export knows its workspace only by an event's id.
+        let digest = match Uuid::try_parse(&identity.id) {
+            Ok(event_id) => event_id.as_bytes().to_vec(),
+            Err(_) => Sha256::digest(&identity.id).to_vec(),
+        };
         let id_prefix = digest.iter().take(10).fold(0, |bits, &byte| bits << 8 | u128::from(byte));
         Self {
             workspace: identity.name.clone(),
@@ -48,6 +54,14 @@ impl Encoder {
         uuid::Builder::from_custom_bytes(bits.to_be_bytes()).into_uuid()
     }
 
+    /// The seq that an event's id, `17` or `@17` names. None for another workspace's id.
+    pub fn seq_of(&self, name: &str) -> Option<u64> {
+        let Ok(id) = Uuid::try_parse(name) else {
+            return name.strip_prefix('@').unwrap_or(name).parse().ok();
+        };
+        Some(id.as_u128() as u64 & ((1 << 48) - 1)).filter(|&seq| self.event_id(seq) == id)
+    }
+
     pub(super) fn hash(&mut self, event: &Event, origin: &Arc<Origin>, prev_hash: &Hash) -> Hash {
         let mut hasher = self.after_actor.get(origin).cloned().unwrap_or_else(|| {
             let json = self.json.restart().raw("{\"actor\":").actor(&origin.actor);
@@ -58,7 +72,8 @@ impl Encoder {
         let (id, prev_hash) = (self.event_id(event.seq), hex_digits(prev_hash));
         let json = self.json.restart();
         json.raw(",\"event_id\":").id(id);
-        json.raw(",\"metadata\":{},\"outcome\":").quoted(event.outcome.name());
+        json.raw(",\"metadata\":").metadata(event);
+        json.raw(",\"outcome\":").quoted(event.outcome.name());
         json.raw(",\"parent_event_id\":").value(&origin.parent_event_id);
         json.raw(",\"payload\":").payload(&event.payload);
         json.raw(",\"prev_hash\":").quoted(prev_hash);
@@ -82,6 +97,7 @@ enum Member<'a> {
     Number(u64),
     Content(&'a ContentId),
     Field(&'a Field),
+    Any(&'a Value),
 }
 
 impl Json {
@@ -90,7 +106,7 @@ impl Json {
         self
     }
 
-    fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         &self.0
     }
 
@@ -112,6 +128,30 @@ impl Json {
     pub fn value(&mut self, value: &impl Serialize) -> &mut Self {
         let _ = serde_json::to_writer(&mut self.0, value);
         self
+    }
+
+    /// Canonical for any value.
+    pub fn any(&mut self, value: &Value) -> &mut Self {
+        match value {
+            Value::Number(number) if !is_exact_integer(number) => {
+                let _ = serde_json_canonicalizer::to_writer(number, &mut self.0);
+                self
+            }
+            Value::Array(items) => {
+                self.raw("[");
+                for (index, item) in items.iter().enumerate() {
+                    self.raw(if index == 0 { "" } else { "," }).any(item);
+                }
+                self.raw("]")
+            }
+            Value::Object(members) => self
+                .object(members.iter().map(|(key, value)| (&**key, Member::Any(value))).collect()),
+            simple => self.value(simple),
+        }
+    }
+
+    fn metadata(&mut self, event: &Event) -> &mut Self {
+        self.raw(event.metadata.as_ref().map_or("{}", Canonical::as_str))
     }
 
     fn number(&mut self, number: u64) -> &mut Self {
@@ -148,16 +188,27 @@ impl Json {
         members.extend(payload.content.as_ref().map(|id| ("content", Member::Content(id))));
         members.extend(payload.path.as_ref().map(|path| ("path", Member::Path(path))));
         members.extend(payload.to.as_ref().map(|to| ("to", Member::Path(to))));
-        self.object(members, payload)
+        self.with_more(members, payload)
     }
 
-    /// An object of the members in `payload.more` alone.
-    pub fn more(&mut self, payload: &Payload) -> &mut Self {
-        self.object(Members::new(), payload)
+    /// What has no column: the rest of the payload, in a list with the metadata unless it is an
+    /// object and there is none.
+    pub fn rest(&mut self, event: &Event) -> &mut Self {
+        if event.metadata.is_none() && event.payload.whole.is_none() {
+            return self.with_more(Members::new(), &event.payload);
+        }
+        self.raw("[").with_more(Members::new(), &event.payload).raw(",").metadata(event).raw("]")
     }
 
-    fn object<'a>(&mut self, mut members: Members<'a>, payload: &'a Payload) -> &mut Self {
+    fn with_more<'a>(&mut self, mut members: Members<'a>, payload: &'a Payload) -> &mut Self {
         members.extend(payload.more.iter().map(|(key, field)| (&**key, Member::Field(field))));
+        match &payload.whole {
+            Some(whole) => self.raw(whole.as_str()),
+            None => self.object(members),
+        }
+    }
+
+    fn object(&mut self, mut members: Members) -> &mut Self {
         members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
         self.raw("{");
         for (index, (key, member)) in members.iter().enumerate() {
@@ -177,6 +228,8 @@ impl Json {
             Member::Field(Field::Flag(flag)) => self.value(flag),
             Member::Field(Field::Text(text)) => self.value(text),
             Member::Field(Field::Texts(texts)) => self.value(texts),
+            Member::Field(Field::Json(json)) => self.raw(json.as_str()),
+            Member::Any(value) => self.any(value),
         }
     }
 }

@@ -51,6 +51,14 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     text
 }
 
+/// Whether a JSON member of this name holds a secret.
+pub(super) fn names_secret(key: &str) -> bool {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!("(?:{NAME}|(?i-u:authorization))$")).expect("it is a constant")
+    });
+    KEY.is_match(key)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,33 +2,49 @@
 //!
 //! `docs/record.md` describes the formats.
 
+mod beside;
 mod bloom;
+mod canonical;
 mod chain;
 mod event;
 mod exported;
 mod filter;
+mod given;
+mod imported;
 mod json;
+mod keys;
 mod mask;
+mod note;
+mod payload;
 mod printed;
+mod proof;
 mod reader;
 mod recent;
 mod rows;
+mod scan;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod verify;
 mod writer;
 
+pub use beside::payloads_dir;
+pub use canonical::Canonical;
 pub use chain::{Chain, Linked};
 pub use event::{
-    Actor, ContentId, Event, Field, Hash, Head, Identity, Origin, Outcome, Payload, kind,
+    Actor, ContentId, Event, Field, Hash, Head, Identity, Origin, Outcome, Payload, kind, told,
 };
 pub use exported::verify_file;
 pub use filter::Filter;
+pub use given::{Given, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Masker, Parent, bad_line};
+pub use imported::Imported;
 pub use json::Encoder;
+pub use keys::{Key, PublicKey};
 pub use mask::mask;
-pub use reader::{Order, Reader, Scan};
+pub use note::SignedHead;
+pub use proof::{Anchors, Verdict};
+pub use reader::{Order, Reader};
 pub use rows::Stored;
+pub use scan::Scan;
 pub use schema::trim_log;
-pub use verify::Verdict;
 pub use writer::Writer;

@@ -12,6 +12,12 @@ impl Encoder {
     }
 }
 
+impl Payload {
+    pub fn printed(&self) -> impl Serialize {
+        Members(self)
+    }
+}
+
 struct Printed<'a>(&'a Encoder, &'a Stored);
 
 impl Serialize for Printed<'_> {
@@ -30,7 +36,7 @@ impl Serialize for Printed<'_> {
         map.serialize_entry("payload", &Members(&event.payload))?;
         map.serialize_entry("outcome", &event.outcome)?;
         map.serialize_entry("parent_event_id", &origin.parent_event_id)?;
-        map.serialize_entry("metadata", &Members(&Payload::default()))?;
+        map.serialize_entry("metadata", &event.metadata())?;
         for (key, hash) in [("prev_hash", prev_hash), ("hash", &linked.hash)] {
             map.serialize_entry(key, &String::from_utf8_lossy(&hex_digits(hash)))?;
         }
@@ -42,7 +48,10 @@ struct Members<'a>(&'a Payload);
 
 impl Serialize for Members<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Payload { path, to, bytes, content, more } = self.0;
+        let Payload { path, to, bytes, content, more, whole } = self.0;
+        if let Some(whole) = whole {
+            return whole.serialize(serializer);
+        }
         let mut map = serializer.serialize_map(None)?;
         path.iter().try_for_each(|path| map.serialize_entry("path", path))?;
         to.iter().try_for_each(|to| map.serialize_entry("to", to))?;
@@ -53,6 +62,7 @@ impl Serialize for Members<'_> {
             Field::Number(number) => map.serialize_entry(key, &Number(*number)),
             Field::Text(text) => map.serialize_entry(key, text),
             Field::Texts(texts) => map.serialize_entry(key, texts),
+            Field::Json(json) => map.serialize_entry(key, json),
         })?;
         map.end()
     }

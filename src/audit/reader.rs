@@ -3,28 +3,32 @@
 //! Each block is read in a transaction of its own, so a paused reader never keeps the writer's
 //! log file from being emptied.
 
-use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, types::FromSql};
 
-use super::bloom::{Query, block_of};
+use super::beside::Beside;
 use super::event::{Hash, Head, Identity};
 use super::filter::Filter;
-use super::rows::{Decoder, Stored};
+use super::proof::{Anchors, Verdict};
+use super::rows::Stored;
+use super::scan::Scan;
 use super::schema::{self, classify};
-use super::verify::{self, Verdict};
+use super::verify;
 use crate::error::{Context, Result};
 use crate::path::RawPath;
 
 /// SQLite's integers are signed.
-const MAX_SEQ: u64 = i64::MAX.cast_unsigned();
+pub(super) const MAX_SEQ: u64 = i64::MAX.cast_unsigned();
 
 pub struct Reader {
     pub(super) db: Connection,
     pub(super) path: PathBuf,
+    pub(super) beside: Beside,
     identity: Identity,
+    /// Holds the database that was made of an export.
+    pub(super) temporary: Option<tempfile::TempDir>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +41,11 @@ impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
         let (db, identity) = schema::open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
             .context(|| format!("cannot read the record {}", RawPath::from(path)))?;
-        Ok(Self { db, path: path.to_owned(), identity })
+        Ok(Self { db, path: path.to_owned(), beside: Beside::new(path), identity, temporary: None })
+    }
+
+    pub(super) fn of_export(path: &Path, directory: tempfile::TempDir) -> Result<Self> {
+        Ok(Self { temporary: Some(directory), ..Self::open(path)? })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -70,20 +78,39 @@ impl Reader {
         seqs: RangeInclusive<u64>,
         order: Order,
     ) -> Scan<'a> {
-        Scan {
-            reader: self,
-            filter,
-            query: Query::new(filter),
-            order,
-            unread: 1.max(*seqs.start())..=MAX_SEQ.min(*seqs.end()),
-            decoder: Decoder::default(),
-            ready: VecDeque::new(),
-        }
+        self.scan_any(std::slice::from_ref(filter), seqs, order)
+    }
+
+    /// The events that match at least one of the filters.
+    pub fn scan_any<'a>(
+        &'a self,
+        filters: &'a [Filter],
+        seqs: RangeInclusive<u64>,
+        order: Order,
+    ) -> Scan<'a> {
+        Scan::new(self, filters, seqs, order)
+    }
+
+    pub fn get(&self, seq: u64) -> Result<Option<Stored>> {
+        self.first(&Filter::default(), seq..=seq, Order::OldestFirst)
+    }
+
+    pub fn first(
+        &self,
+        filter: &Filter,
+        seqs: RangeInclusive<u64>,
+        order: Order,
+    ) -> Result<Option<Stored>> {
+        self.scan(filter, seqs, order).next().transpose()
     }
 
     /// Checks every event. `expected` is a head that the chain is known to have reached.
     pub fn verify(&self, expected: Option<Head>) -> Result<Verdict> {
-        verify::verify(self, expected)
+        self.verify_against(&Anchors { stored: expected, ..Anchors::default() })
+    }
+
+    pub fn verify_against(&self, anchors: &Anchors) -> Result<Verdict> {
+        verify::verify(self, anchors)
     }
 
     /// Zeros if the row before is missing or malformed, which reading that row reports.
@@ -93,7 +120,11 @@ impl Reader {
         Ok(self.value(select, [seq])?.unwrap_or_default())
     }
 
-    fn nearest_seq(&self, seqs: &RangeInclusive<u64>, order: Order) -> Result<Option<u64>> {
+    pub(super) fn nearest_seq(
+        &self,
+        seqs: &RangeInclusive<u64>,
+        order: Order,
+    ) -> Result<Option<u64>> {
         let select = match order {
             Order::OldestFirst => "SELECT min(seq) FROM events WHERE seq BETWEEN ? AND ?",
             Order::NewestFirst => "SELECT max(seq) FROM events WHERE seq BETWEEN ? AND ?",
@@ -104,78 +135,5 @@ impl Reader {
     pub(super) fn value<T: FromSql>(&self, select: &str, params: impl Params) -> Result<Option<T>> {
         let mut select = self.db.prepare_cached(select).map_err(classify)?;
         Ok(select.query_row(params, |row| row.get(0)).optional()?)
-    }
-}
-
-/// An iterator over matching events. A row that cannot be read is an error among them.
-pub struct Scan<'a> {
-    reader: &'a Reader,
-    filter: &'a Filter,
-    query: Query,
-    order: Order,
-    unread: RangeInclusive<u64>,
-    decoder: Decoder,
-    /// The rest of the last block's matches, oldest first.
-    ready: VecDeque<Result<Stored>>,
-}
-
-impl Iterator for Scan<'_> {
-    type Item = Result<Stored>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        while self.ready.is_empty() && !self.unread.is_empty() {
-            if let Err(error) = self.advance() {
-                self.finish();
-                self.ready.push_back(Err(error));
-            }
-        }
-        match self.order {
-            Order::OldestFirst => self.ready.pop_front(),
-            Order::NewestFirst => self.ready.pop_back(),
-        }
-    }
-}
-
-impl Scan<'_> {
-    fn advance(&mut self) -> Result<()> {
-        let (start, end) = (*self.unread.start(), *self.unread.end());
-        let mut block = block_of(if self.order == Order::OldestFirst { start } else { end });
-        let bloom = schema::read_bloom(&self.reader.db, *block.start())?;
-        if bloom.is_none() {
-            // Past the last event, or in a gap of any size.
-            let Some(seq) = self.reader.nearest_seq(&self.unread, self.order)? else {
-                self.finish();
-                return Ok(());
-            };
-            block = block_of(seq);
-        }
-        self.unread = match self.order {
-            Order::OldestFirst => block.end() + 1..=end,
-            Order::NewestFirst => start..=block.start() - 1,
-        };
-        if bloom.is_none_or(|bloom| bloom.may_match(&self.query)) {
-            self.read(start.max(*block.start())..=end.min(*block.end()))?;
-        }
-        Ok(())
-    }
-
-    fn finish(&mut self) {
-        self.unread = RangeInclusive::new(1, 0);
-    }
-
-    fn read(&mut self, seqs: RangeInclusive<u64>) -> Result<()> {
-        let mut last_hash = self.reader.hash_before(*seqs.start())?;
-        self.decoder.read(&self.reader.db, seqs, |seq, linked| {
-            match linked.context(|| format!("cannot read event {seq}")) {
-                Ok(linked) => {
-                    let prev_hash = std::mem::replace(&mut last_hash, linked.hash);
-                    if self.filter.matches(&linked) {
-                        self.ready.push_back(Ok(Stored { linked, prev_hash }));
-                    }
-                }
-                Err(error) => self.ready.push_back(Err(error.hint("run `wardfs verify`"))),
-            }
-            Ok(())
-        })
     }
 }

@@ -7,11 +7,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 use rusqlite::types::FromSql;
-use rusqlite::{Connection, OptionalExtension, Row};
-use serde_json::{Map, Value};
+use rusqlite::{Connection, OptionalExtension, Row as Columns};
+use serde_json::Value;
 
+use super::beside::Beside;
+use super::canonical::Canonical;
 use super::chain::Linked;
-use super::event::{ContentId, Event, Field, Hash, Origin, Payload, kind};
+use super::event::{ContentId, Event, Hash, Origin, Payload, kind};
+use super::filter::Filter;
+use super::reader::Reader;
 use super::schema::{OUTCOMES, classify};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
@@ -26,38 +30,119 @@ pub struct Stored {
     pub prev_hash: Hash,
 }
 
-type More = Vec<(Cow<'static, str>, Field)>;
+/// What an event has besides its columns.
+#[derive(Clone)]
+enum Rest {
+    Here(Payload, Option<Canonical>),
+    Beside(Hash),
+}
+
+impl Rest {
+    fn parse(text: &[u8]) -> Option<Self> {
+        let (payload, metadata) = match serde_json::from_slice(text).ok()? {
+            Value::String(hash) => return hex::FromHex::from_hex(hash).ok().map(Self::Beside),
+            Value::Array(both) => {
+                let [payload, metadata] = both.try_into().ok()?;
+                (Payload::from(payload), Canonical::unless_empty(&metadata))
+            }
+            payload => (Payload::from(payload), None),
+        };
+        // Moved in here, a path would hash alike, yet hide from a query in SQL.
+        (payload.path.is_none() && payload.to.is_none()).then_some(Self::Here(payload, metadata))
+    }
+}
+
+/// An event whose payload may still be in its file.
+pub(super) struct Row {
+    stored: Stored,
+    beside: Option<Hash>,
+}
+
+impl Row {
+    pub fn may_match(&self, filter: &Filter) -> bool {
+        match self.beside {
+            Some(_) => filter.matches_but_for_payload(&self.stored.linked),
+            None => filter.matches(&self.stored.linked),
+        }
+    }
+
+    pub fn load(mut self, beside: &Beside) -> Result<Stored> {
+        if let Some(hash) = self.beside.take() {
+            let rest =
+                Rest::parse(&beside.get(&hash)?).filter(|rest| matches!(rest, Rest::Here(..)));
+            self.complete(rest.ok_or_else(bad_payload)?)?;
+        }
+        Ok(self.stored)
+    }
+
+    fn complete(&mut self, rest: Rest) -> Result<()> {
+        let Event { payload, metadata, .. } = &mut self.stored.linked.event;
+        match rest {
+            Rest::Beside(hash) => self.beside = Some(hash),
+            // The hash would not cover the columns.
+            Rest::Here(rest, _) if rest.whole.is_some() && *payload != Payload::default() => {
+                return Err(bad_payload());
+            }
+            Rest::Here(rest, given) => {
+                let (path, to) = (payload.path.take(), payload.to.take());
+                let (bytes, content) =
+                    (rest.bytes.or(payload.bytes), rest.content.or(payload.content));
+                (*payload, *metadata) = (Payload { path, to, bytes, content, ..rest }, given);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn bad_payload() -> Error {
+    Error::new(Reason::Damaged, "its payload is malformed")
+}
 
 #[derive(Default)]
 pub(super) struct Decoder {
     kinds: Cache<Cow<'static, str>>,
     origins: Cache<Arc<Origin>>,
     dirs: Cache<String>,
-    more: Cache<More>,
+    rests: Cache<Rest>,
 }
 
 impl Decoder {
-    /// Visits the rows among `seqs` in order, each with its seq and its event or what is wrong
-    /// with it.
+    /// Visits the rows among `seqs` whose type it `wants`, in order, each with its seq and its
+    /// event or what is wrong with it.
     pub fn read(
         &mut self,
-        db: &Connection,
+        reader: &Reader,
         seqs: RangeInclusive<u64>,
-        mut visit: impl FnMut(u64, Result<Linked>) -> Result<()>,
+        wants: impl Fn(&str) -> bool,
+        mut visit: impl FnMut(u64, Result<Row>) -> Result<()>,
     ) -> Result<()> {
+        let (db, mut last_hash) = (&reader.db, reader.hash_before(*seqs.start())?);
         let mut select = db.prepare_cached(SELECT).map_err(classify)?;
         let mut rows = select.query([seqs.start(), seqs.end()])?;
         while let Some(row) = rows.next()? {
+            let prev_hash = std::mem::replace(&mut last_hash, column(row, 12).unwrap_or_default());
+            let kind = match self.kinds.get(db, row, 2, |text| Some(shared_kind(text))) {
+                Ok(Some(kind)) if !wants(kind) => continue,
+                // It stands for an event that an export left out.
+                Ok(None) if reader.temporary.is_some() => continue,
+                kind => kind.and_then(|kind| kind.cloned().ok_or_else(|| malformed(row, 2))),
+            };
             let seq = row.get(0)?;
-            visit(seq, self.decode(db, seq, row))?;
+            visit(seq, kind.and_then(|kind| self.decode(db, row, seq, kind, prev_hash)))?;
         }
         Ok(())
     }
 
-    fn decode(&mut self, db: &Connection, seq: u64, row: &Row) -> Result<Linked> {
+    fn decode(
+        &mut self,
+        db: &Connection,
+        row: &Columns,
+        seq: u64,
+        kind: Cow<'static, str>,
+        prev_hash: Hash,
+    ) -> Result<Row> {
         let micros = column(row, 1)?;
         Timestamp::from_microsecond(micros).map_err(|_| malformed(row, 1))?;
-        let kind = self.kinds.get(db, row, 2, |text| Some(shared_kind(text)))?.cloned();
         let outcome = OUTCOMES.get(column::<usize>(row, 3)?).ok_or_else(|| malformed(row, 3))?;
         let origin = self.origins.get(db, row, 4, |text| serde_json::from_str(&text).ok())?;
         let origin = origin.cloned().ok_or_else(|| malformed(row, 4))?;
@@ -66,15 +151,19 @@ impl Decoder {
             to: self.path(db, row, 7)?,
             bytes: column::<Option<i64>>(row, 9)?.map(i64::cast_unsigned),
             content: content(row, 10)?,
-            more: self.more.get(db, row, 11, parse_more)?.cloned().unwrap_or_default(),
+            ..Payload::default()
         };
-        let kind = kind.ok_or_else(|| malformed(row, 2))?;
-        let event = Event { seq, micros, kind, outcome: *outcome, payload };
-        Ok(Linked { event, origin, hash: column(row, 12)? })
+        let event = Event { seq, micros, kind, outcome: *outcome, payload, metadata: None };
+        let linked = Linked { event, origin, hash: column(row, 12)? };
+        let mut decoded = Row { stored: Stored { linked, prev_hash }, beside: None };
+        if let Some(rest) = self.rests.get(db, row, 11, |text| Rest::parse(text.as_bytes()))? {
+            decoded.complete(rest.clone())?;
+        }
+        Ok(decoded)
     }
 
     /// Joins the directory at `index` with the name in the next column.
-    fn path(&mut self, db: &Connection, row: &Row, index: usize) -> Result<Option<RawPath>> {
+    fn path(&mut self, db: &Connection, row: &Columns, index: usize) -> Result<Option<RawPath>> {
         let bad_name = || malformed(row, index + 1);
         let name = row.get_ref(index + 1)?.as_str_or_null().map_err(|_| bad_name())?;
         let encoded = match (self.dirs.get(db, row, index, Some)?, name) {
@@ -92,11 +181,11 @@ impl Decoder {
     }
 }
 
-fn column<T: FromSql>(row: &Row, index: usize) -> Result<T> {
+fn column<T: FromSql>(row: &Columns, index: usize) -> Result<T> {
     T::column_result(row.get_ref(index)?).map_err(|_| malformed(row, index))
 }
 
-fn malformed(row: &Row, index: usize) -> Error {
+fn malformed(row: &Columns, index: usize) -> Error {
     let name = row.as_ref().column_name(index).unwrap_or("row");
     Error::new(Reason::Damaged, format!("its {name} is missing or malformed"))
 }
@@ -105,7 +194,7 @@ fn shared_kind(text: String) -> Cow<'static, str> {
     kind::ALL.iter().copied().find(|&kind| kind == text).map_or(text.into(), Cow::Borrowed)
 }
 
-fn content(row: &Row, index: usize) -> Result<Option<ContentId>> {
+fn content(row: &Columns, index: usize) -> Result<Option<ContentId>> {
     let blob = row.get_ref(index)?.as_blob_or_null().map_err(|_| malformed(row, index))?;
     match blob.map(<[u8]>::split_first_chunk) {
         None => Ok(None),
@@ -113,24 +202,6 @@ fn content(row: &Row, index: usize) -> Result<Option<ContentId>> {
         Some(Some((hash, [0]))) => Ok(Some(ContentId::Chunks(*hash))),
         Some(_) => Err(malformed(row, index)),
     }
-}
-
-fn parse_more(text: String) -> Option<More> {
-    let members: Map<String, Value> = serde_json::from_str(&text).ok()?;
-    let member = |(key, value): (String, Value)| {
-        // Moved in here, a path would hash alike, yet hide from filters.
-        if matches!(&*key, "path" | "to") {
-            return None;
-        }
-        let field = match value {
-            Value::Bool(flag) => Field::Flag(flag),
-            Value::Number(number) => Field::Number(number.as_u64()?),
-            Value::String(text) => Field::Text(text.into()),
-            other => Field::Texts(serde_json::from_value(other).ok()?),
-        };
-        Some((key.into(), field))
-    };
-    members.into_iter().map(member).collect()
 }
 
 /// Parsed rows of `texts`, all forgotten when they take too much room.
@@ -153,7 +224,7 @@ impl<T> Cache<T> {
     fn get(
         &mut self,
         db: &Connection,
-        row: &Row,
+        row: &Columns,
         index: usize,
         parse: impl FnOnce(String) -> Option<T>,
     ) -> Result<Option<&T>> {

@@ -14,7 +14,7 @@ CREATE TABLE events (
   to_name TEXT,
   bytes   INTEGER,
   content BLOB,    -- a sha256 id, or a chunks id followed by a zero byte
-  more    INTEGER, -- in texts: JSON with the rest of the payload
+  more    INTEGER, -- in texts: the rest of the payload, or [that, metadata], or "a file's hash"
   hash    BLOB
 );
 
@@ -30,7 +30,10 @@ CREATE VIEW log AS SELECT
   bytes,
   CASE length(content) WHEN 32 THEN 'sha256:' WHEN 33 THEN 'chunks:' END
     || lower(hex(substr(content, 1, 32))) AS content,
-  m.text AS more,
+  CASE json_type(m.text) WHEN 'object' THEN m.text WHEN 'array' THEN json_extract(m.text, '$[0]') END
+    AS more,
+  json_extract(m.text, '$[1]') AS metadata,
+  CASE json_type(m.text) WHEN 'text' THEN json_extract(m.text, '$') END AS payload_file,
   json_extract(o.text, '$.actor.agent') AS agent,
   json_extract(o.text, '$.actor.pid') AS pid,
   json_extract(o.text, '$.actor.uid') AS uid,
@@ -38,6 +41,7 @@ CREATE VIEW log AS SELECT
   json_extract(o.text, '$.actor.command') AS command,
   json_extract(o.text, '$.task_id') AS task_id,
   json_extract(o.text, '$.step') AS step,
+  json_extract(o.text, '$.parent_event_id') AS parent_event_id,
   lower(hex(hash)) AS hash
 FROM events
 LEFT JOIN texts t ON t.id = events.type

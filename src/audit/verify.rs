@@ -5,56 +5,25 @@ use std::panic::resume_unwind;
 use std::path::Path;
 use std::thread;
 
-use serde::{Deserialize, Serialize};
-
 use super::bloom::{BLOCK_EVENTS, Bloom, block_of};
 use super::chain::Linked;
-use super::event::Head;
+use super::event::{Head, kind};
 use super::json::Encoder;
+use super::proof::{Anchors, Judge, Verdict, require};
 use super::reader::Reader;
 use super::rows::Decoder;
 use super::schema;
-use crate::error::{Error, Reason, Result};
+use crate::error::Result;
 
 const MAX_THREADS: usize = 4;
 
 pub(super) const MISSING: &str = "it is missing or out of place";
 pub(super) const ALTERED: &str = "it does not match its hash";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub ok: bool,
-    /// How many events passed: all of them, or those before the first bad one.
-    pub events: u64,
-    pub first_bad_seq: Option<u64>,
-    /// What is wrong with that event.
-    pub reason: Option<String>,
-}
-
-impl Verdict {
-    /// The verdict on a check that ended as `result` after `events` good ones. Damage is a
-    /// finding about the next event; any other error means that the check could not be made.
-    pub fn after(events: u64, result: Result<()>) -> Result<Self> {
-        let reason = match result {
-            Ok(()) => None,
-            Err(error) if error.reason() == Reason::Damaged => Some(error.cause().to_owned()),
-            Err(error) => return Err(error),
-        };
-        let ok = reason.is_none();
-        Ok(Self { ok, events, first_bad_seq: (!ok).then_some(events + 1), reason })
-    }
-}
-
-/// Fails with a finding unless `holds`.
-pub(super) fn require(holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::new(Reason::Damaged, otherwise)) }
-}
-
-pub(super) fn verify(reader: &Reader, expected: Option<Head>) -> Result<Verdict> {
-    let expected = expected.unwrap_or_default();
+pub(super) fn verify(reader: &Reader, anchors: &Anchors) -> Result<Verdict> {
     let last = match extent(reader) {
         Ok(last) => last,
-        Err(error) => return Verdict::after(0, Err(error)),
+        Err(error) => return Verdict::unreadable(error),
     };
     // Each part starts from the stored hash before it, which the part before it checks.
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
@@ -63,7 +32,7 @@ pub(super) fn verify(reader: &Reader, expected: Option<Head>) -> Result<Verdict>
     let verdicts = thread::scope(|scope| {
         let starts = (0..threads as u64).map(|index| index * part).filter(|&after| after < last);
         let spawn = |after| {
-            let check = move || check_part(path, after, last.min(after + part), expected);
+            let check = move || check_part(path, after, last.min(after + part), anchors);
             thread::Builder::new().spawn_scoped(scope, check)
         };
         let running = starts.map(spawn).collect::<Result<Vec<_>, _>>()?;
@@ -72,10 +41,8 @@ pub(super) fn verify(reader: &Reader, expected: Option<Head>) -> Result<Verdict>
             .map(|part| part.unwrap_or_else(|panic| resume_unwind(panic)))
             .collect::<Result<Vec<_>>>()
     })?;
-    verdicts.into_iter().find(|verdict| !verdict.ok).map(Ok).unwrap_or_else(|| {
-        let cut = format!("it is missing: the chain had reached event {}", expected.seq);
-        Verdict::after(last, require(last >= expected.seq, &cut))
-    })
+    let empty = Verdict { ok: true, ..Verdict::default() };
+    Ok(verdicts.into_iter().fold(empty, Verdict::then).ended(anchors))
 }
 
 /// The last seq.
@@ -85,50 +52,54 @@ fn extent(reader: &Reader) -> Result<u64> {
     reader.last_seq()
 }
 
-fn check_part(path: &Path, after: u64, last: u64, expected: Head) -> Result<Verdict> {
+fn check_part(path: &Path, after: u64, last: u64, anchors: &Anchors) -> Result<Verdict> {
     let reader = Reader::open(path)?;
-    let good = Head { seq: after, ..Head::default() };
-    let mut check = Check { encoder: Encoder::new(reader.identity()), good, expected };
+    let judge = Judge::new(anchors, Head { seq: after, ..Head::default() });
+    let mut check = Check { encoder: Encoder::new(reader.identity()), judge };
     let result = check.up_to(&reader, last);
-    Verdict::after(check.good.seq, result)
+    check.judge.verdict(result)
 }
 
-struct Check {
+struct Check<'a> {
     encoder: Encoder,
-    good: Head,
-    expected: Head,
+    judge: Judge<'a>,
 }
 
-impl Check {
+impl Check<'_> {
     fn up_to(&mut self, reader: &Reader, last: u64) -> Result<()> {
         let mut decoder = Decoder::default();
-        self.good.hash = reader.hash_before(self.good.seq + 1)?;
-        while self.good.seq < last {
-            let block = block_of(self.good.seq + 1);
+        self.judge.good.hash = reader.hash_before(self.judge.good.seq + 1)?;
+        while self.judge.good.seq < last {
+            let block = block_of(self.judge.good.seq + 1);
             let end = last.min(*block.end());
             let bloom = schema::read_bloom(&reader.db, *block.start())?.unwrap_or(Bloom::EMPTY);
-            decoder.read(&reader.db, *block.start()..=end, |seq, linked| {
-                require(seq == self.good.seq + 1, MISSING)?;
-                self.one(&linked?, &bloom)
-            })?;
-            require(self.good.seq == end, MISSING)?;
+            decoder.read(
+                reader,
+                *block.start()..=end,
+                |_| true,
+                |seq, row| {
+                    require(seq == self.judge.good.seq + 1, MISSING)?;
+                    self.one(row?.load(&reader.beside)?.linked, &bloom)
+                },
+            )?;
+            require(self.judge.good.seq == end, MISSING)?;
         }
         Ok(())
     }
 
-    fn one(&mut self, linked: &Linked, bloom: &Bloom) -> Result<()> {
-        let hash = self.encoder.hash(&linked.event, &linked.origin, &self.good.hash);
-        let head = Head { seq: linked.event.seq, hash };
+    fn one(&mut self, linked: Linked, bloom: &Bloom) -> Result<()> {
+        let prev_hash = self.judge.good.hash;
+        let hash = self.encoder.hash(&linked.event, &linked.origin, &prev_hash);
         require(hash == linked.hash, ALTERED)?;
         require(
-            head.seq != self.expected.seq || head == self.expected,
-            "its hash is not the one that the store knows: the chain was rewritten here or earlier",
-        )?;
-        require(
-            bloom.covers(linked),
+            bloom.covers(&linked),
             "its block's filter was altered, which hides it from searches",
         )?;
-        self.good = head;
-        Ok(())
+        let Linked { mut event, origin, .. } = linked;
+        let signed = kind::is_signed(&event.kind).then(|| {
+            let metadata = event.metadata.take().map(|metadata| metadata.value());
+            (metadata.unwrap_or_default(), self.encoder.hash(&event, &origin, &prev_hash))
+        });
+        self.judge.accept(Head { seq: event.seq, hash }, signed)
     }
 }

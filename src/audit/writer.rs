@@ -6,9 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rusqlite::{CachedStatement, Connection, OpenFlags, Statement, TransactionBehavior};
 
+use super::beside::{Beside, LARGE};
 use super::bloom::{Bloom, block_of};
 use super::chain::Linked;
-use super::event::{ContentId, Identity, Origin, Payload};
+use super::event::{ContentId, Event, Hash, Identity, Origin, kind};
 use super::json::Json;
 use super::recent::Recent;
 use super::schema::{self, OUTCOMES};
@@ -27,6 +28,7 @@ pub struct Writer {
     db: Connection,
     identity: Identity,
     texts: Texts,
+    stand_ins: Vec<(u64, i64, Hash)>,
 }
 
 impl Writer {
@@ -48,7 +50,17 @@ impl Writer {
         let (db, identity) =
             schema::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE).context(doing)?;
         db.execute_batch(SETTINGS).map_err(schema::classify).context(doing)?;
-        Ok(Self { db, identity, texts: Texts::default() })
+        let texts = Texts { beside: Beside::new(path), ..Texts::default() };
+        Ok(Self { db, identity, texts, stand_ins: Vec::new() })
+    }
+
+    pub(super) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// Has the next append keep the hash of an event that an export left out.
+    pub(super) fn stand_in(&mut self, seq: u64, micros: i64, hash: Hash) {
+        self.stand_ins.push((seq, micros, hash));
     }
 
     /// Stores all of the events durably, or none. Those that are stored already are skipped.
@@ -58,7 +70,10 @@ impl Writer {
         }
         self.commit(events)
             // The ids of new texts were rolled back with them.
-            .inspect_err(|_| self.texts = Texts::default())
+            .inspect_err(|_| {
+                self.texts =
+                    Texts { beside: std::mem::take(&mut self.texts.beside), ..Texts::default() };
+            })
             .context(|| "cannot append to the record")
     }
 
@@ -72,6 +87,10 @@ impl Writer {
         insert_events(&db, &mut self.texts, groups, ROWS_PER_INSERT)?;
         insert_events(&db, &mut self.texts, rest, 1)?;
         update_blooms(&db, events)?;
+        for row in self.stand_ins.drain(..) {
+            prepare(&db, "INSERT INTO events (seq, ts, hash) VALUES (?, ?, ?)")?.execute(row)?;
+        }
+        self.texts.beside.sync()?;
         Ok(db.commit()?)
     }
 }
@@ -125,7 +144,7 @@ fn bind_event(
             insert.raw_bind_parameter(offset + 11, [&id[..], &[0]].concat())?;
         }
     }
-    insert.raw_bind_parameter(offset + 12, texts.more(db, payload)?)?;
+    insert.raw_bind_parameter(offset + 12, texts.rest(db, event)?)?;
     Ok(insert.raw_bind_parameter(offset + 13, hash)?)
 }
 
@@ -147,7 +166,10 @@ struct Texts {
     /// Types and `more` have few values. Apart, they are seldom forgotten and keep their short ids.
     kinds: Interner,
     more: Interner,
+    /// The payloads of callers, which seldom repeat.
+    given: Interner,
     others: Interner,
+    beside: Beside,
     origins: Recent<i64>,
     json: Json,
 }
@@ -162,11 +184,20 @@ impl Texts {
         Ok(id)
     }
 
-    fn more(&mut self, db: &Connection, payload: &Payload) -> Result<Option<i64>> {
-        if payload.more.is_empty() {
+    fn rest(&mut self, db: &Connection, event: &Event) -> Result<Option<i64>> {
+        let is_plain = event.metadata.is_none() && event.payload.whole.is_none();
+        if is_plain && event.payload.more.is_empty() {
             return Ok(None);
         }
-        self.more.id(db, &self.json.restart().more(payload).text()).map(Some)
+        let json = self.json.restart().rest(event);
+        if json.bytes().len() > LARGE {
+            let hash = self.beside.put(json.bytes())?;
+            self.json = Json::default();
+            self.json.value(&hex::encode(hash));
+        }
+        let is_own = is_plain && kind::ALL.contains(&&*event.kind);
+        let interner = if is_own { &mut self.more } else { &mut self.given };
+        interner.id(db, &self.json.text()).map(Some)
     }
 }
 

@@ -13,11 +13,7 @@ use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::api::ChangeStatus;
 use crate::error::Result;
 use crate::path::RawPath;
-
-/// `1 file`, `2 files`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+pub use crate::story::count;
 
 pub fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()

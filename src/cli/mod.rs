@@ -2,11 +2,11 @@
 
 mod commands;
 mod context;
-mod escape;
 pub mod format;
 mod mount_point;
 pub mod output;
 mod pager;
+mod source;
 mod unpack;
 
 use std::env;

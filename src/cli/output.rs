@@ -8,8 +8,9 @@ use clap::builder::styling::AnsiColor;
 pub use clap::builder::styling::Style;
 use serde::Serialize;
 
-use super::{escape, pager};
+use super::pager;
 use crate::error::{Context, Error, Result};
+use crate::escape;
 use crate::path::Printable;
 
 pub const PLAIN: Style = Style::new();

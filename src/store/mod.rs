@@ -58,6 +58,7 @@ use self::files::Unsynced;
 use self::packs::Packs;
 use self::pipeline::{Pipeline, ROW_BYTES};
 use self::versions::Versions;
+use crate::audit::Key;
 use crate::error::{Context, Result};
 use crate::home::Home;
 
@@ -68,6 +69,7 @@ struct Data {
     chunks: Chunks,
     versions: Versions,
     space: Space,
+    key: Arc<Key>,
     counters: Counters,
     /// The journal, and the packs that hold its large writes.
     journal_unsynced: Unsynced,
@@ -94,6 +96,7 @@ impl Store {
                 File::open(home.dir())?.sync_all()?;
             }
         }
+        let key = Arc::new(space.insist(|| Key::load_or_create(&home.keys()))?);
         let chunks = Chunks::new(database.clone(), Packs::open(home)?);
         let versions = Versions::new(database.clone());
         let journal_unsynced = Unsynced::default();
@@ -103,6 +106,7 @@ impl Store {
             chunks,
             versions,
             space,
+            key,
             counters: Counters::default(),
             journal_unsynced,
         });

@@ -1,6 +1,7 @@
 //! What the journal holds: each record is one acknowledged step of one workspace.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,7 @@ use super::catalog::Snapshot;
 use super::content::{CHUNK, Digest, FANOUT, depth};
 use super::facts::FactChange;
 use super::inode::{Ino, Inode, Link, Time, TreeId};
-use crate::audit::Event;
+use crate::audit::{Event, Origin};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -63,6 +64,8 @@ pub struct Effects {
     pub config: Option<Box<str>>,
     /// The file whose content the event names, where that is still to be hashed.
     pub names_content_of: Option<Ino>,
+    /// The rest of a caller's batch: events of the same time that change nothing.
+    pub following: Vec<(Arc<Origin>, Event)>,
 }
 
 impl Effects {
@@ -72,7 +75,12 @@ impl Effects {
             self.facts.iter().map(|fact| 1 + fact.json.as_deref().map_or(0, str::len) / 256);
         let base = self.base.as_ref().map_or(0, |base| base.inodes.len() + base.entries.len());
         let config = self.config.as_deref().map_or(0, str::len) / 256;
-        (config + self.inodes.len() + self.entries.len() + base + facts.sum::<usize>()) as u64
+        (config
+            + self.inodes.len()
+            + self.entries.len()
+            + self.following.len()
+            + base
+            + facts.sum::<usize>()) as u64
     }
 }
 

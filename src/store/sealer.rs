@@ -209,6 +209,7 @@ impl Sealer {
         batch.config = effects.config.or(batch.config.take());
         batch.tip.micros = event.micros;
         batch.events.push(chain.link(event, origin));
+        batch.events.extend(effects.following.into_iter().map(|(by, event)| chain.link(event, by)));
         batch.tip.head = chain.head();
         Ok(())
     }
@@ -248,7 +249,7 @@ fn start_tree(data: &Data, tree: TreeId) -> Result<(Chain, TreeBatch)> {
     let unknown =
         || Error::new(Reason::Damaged, "the journal names a workspace that is not stored");
     let catalog::Listed { identity, tip, .. } = listed.ok_or_else(unknown)?;
-    let chain = Chain::new(identity.clone(), tip.head);
+    let chain = Chain::new(identity.clone(), tip.head).signed_by(data.key.clone());
     let (events, snapshots, facts) = Default::default();
     Ok((chain, TreeBatch { tree, identity, tip, events, snapshots, facts, config: None }))
 }

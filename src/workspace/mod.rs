@@ -13,6 +13,7 @@ mod import;
 mod live;
 mod lookups;
 mod policy;
+mod recording;
 mod registry;
 mod restore;
 mod rollback;
@@ -31,6 +32,7 @@ use parking_lot::{Condvar, Mutex, RwLock};
 
 pub use self::handles::HandleId;
 pub use self::history::Held;
+pub use self::recording::{Recorder, on_line};
 pub use self::registry::{Workspaces, find};
 pub use self::rollback::RollbackOptions;
 pub use self::snapshots::describe as describe_snapshot;

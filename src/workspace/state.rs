@@ -114,7 +114,7 @@ impl State {
         }
         let draft = edit.as_ref().map(|edit| self.draft(edit.ino)).transpose()?;
         let truncated = edit.as_ref().map(|edit| edit.ino);
-        let event = Event { seq, micros, kind: kind.into(), outcome, payload };
+        let event = Event::new(seq, micros, kind, outcome, payload);
         let transaction = Some(Transaction { event, effects: effects.clone() });
         let record = Record { tree: self.id, edit, transaction };
         self.store.submit(Submission {

@@ -1,5 +1,7 @@
 //! The record as a whole: written, read back, exported and tampered with.
 
+mod given;
+mod proof;
 mod reading;
 mod tampering;
 mod writing;
@@ -10,6 +12,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use rusqlite::Connection;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
@@ -37,8 +40,24 @@ fn any_path(rng: &mut Rng) -> RawPath {
     (0..rng.usize(..4)).fold(RawPath::default(), |path, _| path.join(names[rng.usize(..7)]))
 }
 
+fn any_json(rng: &mut Rng, depth: u8) -> Value {
+    match rng.u8(..if depth == 0 { 5 } else { 7 }) {
+        0 => Value::Null,
+        1 => f64::from_bits(rng.u64(..)).into(),
+        2 => (any_number(rng) as f64).into(),
+        3 => (rng.i64(..) >> rng.u32(..64)).into(),
+        4 => awkward_text(rng).into(),
+        5 => (0..rng.usize(..3)).map(|_| any_json(rng, depth - 1)).collect(),
+        _ => (0..rng.usize(..4)).map(|_| (awkward_text(rng), any_json(rng, depth - 1))).collect(),
+    }
+}
+
 fn any_payload(rng: &mut Rng) -> Payload {
-    let field = |rng: &mut Rng| match rng.u8(..4) {
+    if rng.u8(..16) == 0 {
+        return any_json(rng, 3).into();
+    }
+    let field = |rng: &mut Rng| match rng.u8(..5) {
+        4 => any_json(rng, 2).into(),
         0 => Field::Flag(rng.bool()),
         1 => Field::Number(any_number(rng)),
         2 => awkward_text(rng).into(),
@@ -53,6 +72,7 @@ fn any_payload(rng: &mut Rng) -> Payload {
         more: (0..rng.usize(..4))
             .map(|index| (format!("{}{index}", awkward_text(rng)).into(), field(rng)))
             .collect(),
+        whole: None,
     }
 }
 
@@ -63,7 +83,7 @@ fn any_origin(rng: &mut Rng) -> Arc<Origin> {
     Arc::new(Origin {
         actor: Actor { agent, pid: rng.u32(..), uid: rng.u32(..), exe, command },
         task_id: rng.bool().then(|| format!("task{}", rng.u8(..3))),
-        step: rng.bool().then(|| any_number(rng)),
+        step: rng.bool().then(|| any_number(rng) >> 11),
         parent_event_id,
     })
 }
@@ -78,8 +98,9 @@ fn any_chain(seed: u64, length: usize) -> Vec<Linked> {
         let kind = rng.choice(["open", "write", "rename", "own \"type\""]).unwrap().into();
         let rare = [Outcome::Denied, Outcome::Failed].get(rng.usize(..500)).copied();
         let (outcome, payload) = (rare.unwrap_or(Outcome::Ok), any_payload(rng));
+        let metadata = (rng.u8(..8) == 0).then(|| Canonical::of(&json!({"m": any_json(rng, 2)})));
         let origin = origins[rng.usize(..origins.len())].clone();
-        chain.link(Event { seq: 0, micros, kind, outcome, payload }, origin)
+        chain.link(Event { seq: 0, micros, kind, outcome, payload, metadata }, origin)
     };
     (0..length).map(|_| next()).collect()
 }
@@ -113,15 +134,22 @@ impl Record {
     }
 
     fn export(&self) -> Vec<String> {
-        let encoder = Encoder::new(&identity());
-        let line = |stored: Stored| serde_json::to_string(&encoder.printed(&stored)).unwrap();
-        let (reader, everything) = (self.reader(), Filter::default());
-        reader.scan(&everything, ALL, Order::OldestFirst).map(Result::unwrap).map(line).collect()
+        export(&self.reader())
     }
 }
 
+fn export(reader: &Reader) -> Vec<String> {
+    let encoder = Encoder::new(reader.identity());
+    let line = |stored: Stored| serde_json::to_string(&encoder.printed(&stored)).unwrap();
+    reader.scan(&Filter::default(), ALL, Order::OldestFirst).map(Result::unwrap).map(line).collect()
+}
+
 fn intact(events: u64) -> Verdict {
-    Verdict { ok: true, events, first_bad_seq: None, reason: None }
+    Verdict { ok: true, events, unsigned_tail: events, ..Verdict::default() }
+}
+
+fn check_export(text: &str) -> Verdict {
+    verify_file(text.as_bytes(), &Anchors::default()).unwrap()
 }
 
 fn head_of(events: &[Linked]) -> Option<Head> {

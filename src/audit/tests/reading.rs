@@ -1,4 +1,4 @@
-use super::super::bloom::{Bloom, Query};
+use super::super::bloom::{self, Bloom, Query};
 use super::*;
 
 fn some_of<T: Clone>(rng: &mut Rng, choices: &[T]) -> Vec<T> {
@@ -12,7 +12,7 @@ fn a_scan_finds_what_a_look_at_every_event_finds() {
     let record = Record::of(&events);
     let rng = &mut Rng::with_seed(6);
     let mut found = 0;
-    for _ in 0..40 {
+    for _ in 0..60 {
         let paths = [any_path(rng), any_path(rng)];
         let filter = Filter {
             paths: some_of(rng, &paths),
@@ -20,6 +20,8 @@ fn a_scan_finds_what_a_look_at_every_event_finds() {
             outcomes: some_of(rng, &[Outcome::Ok, Outcome::Denied, Outcome::Failed]),
             agents: some_of(rng, &["agent0".into(), "agent1".into()]),
             tasks: some_of(rng, &["task0".into(), "task1".into()]),
+            covered: some_of(rng, &paths),
+            ..Filter::default()
         };
         let seqs = rng.u64(..1100)..=rng.u64(1000..4000);
         let matching = events.iter().filter(|linked| filter.matches(linked));
@@ -45,7 +47,7 @@ fn a_block_is_skipped_unless_one_event_has_both_the_path_and_the_type() {
     let may_match = |kind: &str, path: &str| {
         let filter =
             Filter { kinds: vec![kind.into()], paths: vec![path.into()], ..Filter::default() };
-        bloom.may_match(&Query::new(&filter))
+        bloom::may_match(&bloom.0, &Query::new(&filter))
     };
     assert!(may_match("open", "src") && may_match("write", "out/a") && may_match("write", ""));
     assert!(!may_match("write", "src") && !may_match("open", "sr") && !may_match("link", ""));

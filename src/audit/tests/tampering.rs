@@ -97,7 +97,7 @@ fn the_first_bad_event_in_a_file_is_named() {
     let bad_after = |change: fn(&mut Vec<String>)| {
         let mut lines = lines.clone();
         change(&mut lines);
-        verify_file(lines.join("\n").as_bytes()).unwrap().first_bad_seq
+        check_export(&lines.join("\n")).first_bad_seq
     };
     assert_eq!(bad_after(|lines| lines[2] = lines[2].replace("\"ok\"", "\"denied\"")), Some(3));
     assert_eq!(bad_after(|lines| lines[2].insert_str(1, "\"extra\":1,")), Some(3));
@@ -121,11 +121,11 @@ fn a_file_may_be_saved_or_formatted_another_way() {
     let lines: Vec<_> = Record::of(&any_chain(17, 6)).export().iter().map(sorted).collect();
     let text =
         lines.join("\r\n\r\n").replace("销", "\\u9500").replace("\"seq\":1,", "\"seq\": 1.0,");
-    assert_eq!(verify_file(format!("\u{feff}{text}\r\n").as_bytes()).unwrap(), intact(6));
+    assert_eq!(check_export(&format!("\u{feff}{text}\r\n")), intact(6));
 }
 
 #[test]
 fn an_endless_line_is_refused() {
-    let verdict = verify_file(BufReader::new(io::repeat(b' '))).unwrap();
-    assert_eq!(verdict.reason.unwrap(), "line 1: it is longer than 16 MiB");
+    let verdict = verify_file(BufReader::new(io::repeat(b' ')), &Anchors::default()).unwrap();
+    assert_eq!(verdict.reason.unwrap(), "line 1: it is longer than 128 MiB");
 }

@@ -10,7 +10,7 @@ fn both_canonicalisers_agree_on_any_event() {
         let events = any_chain(seed, 1100);
         let record = Record::of(&events);
         assert_eq!(record.reader().verify(head_of(&events)).unwrap(), intact(1100));
-        assert_eq!(verify_file(record.export().join("\n").as_bytes()).unwrap(), intact(1100));
+        assert_eq!(check_export(&record.export().join("\n")), intact(1100));
     }
 }
 
@@ -23,8 +23,7 @@ fn the_format_is_stable() {
         content: Some(ContentId::Chunks([0xab; 32])),
         ..Payload::at(RawPath(b"drafts/\xFF%".to_vec())).with("recovered", true)
     };
-    let event =
-        Event { seq: 1, micros: 1_000_010, kind: "write".into(), outcome: Outcome::Ok, payload };
+    let event = Event::new(1, 1_000_010, "write", Outcome::Ok, payload);
     let origin = Arc::new(Origin { actor, ..Origin::default() });
     let record = Record::of(&[Chain::new(identity(), Head::default()).link(event, origin)]);
 
@@ -114,4 +113,42 @@ fn a_file_that_is_not_this_record_is_refused_and_left_alone() {
     refused_as(Reason::Damaged);
     fs::remove_file(&path).unwrap();
     refused_as(Reason::Damaged);
+}
+
+#[test]
+fn a_large_payload_lies_beside_the_database_and_is_verified() {
+    let Linked { mut event, origin, .. } = any_chain(18, 1).remove(0);
+    event.payload = json!({"path": "a", "text": "文".repeat(100_000), "tool": "cat"}).into();
+    let mut chain = Chain::new(identity(), Head::default());
+    let events = [(); 2].map(|()| chain.link(event.clone(), origin.clone()));
+    let record = Record::of(&events);
+    let by_tool = Filter { tools: vec!["cat".into()], ..Filter::default() };
+    assert_eq!(record.seqs(&by_tool, ALL, Order::OldestFirst), [1, 2]);
+    assert_eq!(record.reader().get(2).unwrap().unwrap().linked, events[1]);
+    assert_eq!(check_export(&record.export().join("\n")), intact(2));
+
+    let select = "SELECT DISTINCT payload_file FROM log";
+    let name: String = record.sql().query_one(select, [], |row| row.get(0)).unwrap();
+    let file = payloads_dir(&record.path).join(name);
+    let complaint = || record.reader().verify(None).unwrap().reason.unwrap_or_default();
+    assert_eq!(complaint(), "");
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace("cat", "dog")).unwrap();
+    assert!(complaint().ends_with("was altered"));
+    fs::remove_file(&file).unwrap();
+    assert!(complaint().ends_with("is missing"));
+}
+
+#[test]
+fn an_export_reads_back_as_it_was_printed_even_with_gaps() {
+    let mut lines = Record::of(&any_chain(19, 2100)).export();
+    lines.drain(5..1500);
+    lines.remove(0);
+    let imported = Imported::read(lines.join("\n").as_bytes()).unwrap();
+    let parsed =
+        |lines: &[String]| Vec::from_iter(lines.iter().map(|l| l.parse::<Value>().unwrap()));
+    assert_eq!(imported.first_altered, None);
+    assert_eq!(parsed(&export(&imported.reader)), parsed(&lines));
+
+    lines[2] = lines[2].replace("\"agent\":\"agent", "\"agent\":\"other");
+    assert_eq!(Imported::read(lines.join("\n").as_bytes()).unwrap().first_altered, Some(4));
 }

@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, and a `run` that carries it out.
 
+mod checkpoint;
 mod create;
 mod diff;
 mod doctor;
@@ -13,6 +14,7 @@ mod list;
 mod log;
 mod mount;
 mod pin;
+mod record;
 mod rollback;
 mod serve;
 mod show;
@@ -81,6 +83,10 @@ pub enum Command {
     Explain(explain::Args),
     /// Print the record: who did what, oldest first
     Log(log::Args),
+    /// Add prompts, plans, tool calls and other events to the record, from standard input
+    Record(record::Args),
+    /// Print a signed head of the record, to keep elsewhere for `verify --checkpoint`
+    Checkpoint,
     /// Check that nobody has altered the record
     Verify(verify::Args),
     /// Check the store for damage: every workspace, or the one that -w names
@@ -120,6 +126,8 @@ impl Command {
             Self::Export(args) => export::run(args, context),
             Self::Explain(args) => explain::run(args, context),
             Self::Log(args) => log::run(args, context),
+            Self::Record(args) => record::run(args, context),
+            Self::Checkpoint => checkpoint::run(context),
             Self::Verify(args) => verify::run(args, context),
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),

@@ -1,13 +1,18 @@
 //! The record.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Client, Daemon, Serve};
-use crate::api::{Place, Record, RecordInfo, Target};
+use crate::api::{Append, Appended, Place, Record, RecordInfo, Target};
+use crate::audit::{Encoder, Filter, Order, Reader};
 use crate::error::Result;
 use crate::home::Home;
+use crate::inspect::Sink;
 use crate::path::RawPath;
 use crate::store::catalog::Listed;
+use crate::workspace::{Recorder, Workspace};
 use crate::{store, workspace};
 
 /// Where a workspace's record is, in a store that no daemon is using.
@@ -33,5 +38,58 @@ impl Serve for Record {
         let listed = daemon.find(&by_id)?;
         daemon.workspaces.check_record(&listed)?;
         Ok(record_info(store.home(), listed, daemon.place(&workspace, &self.target)))
+    }
+}
+
+impl Serve for Append {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Appended> {
+        let workspace = daemon.workspace(&self.target)?;
+        let mut actor = client.origin()?.actor.clone();
+        actor.agent = daemon.likely_agent(&workspace).unwrap_or(actor.agent);
+        let recorder = Recorder { actor, confined_to: None };
+        let seqs = workspace.append(&self.lines, self.lines_before.saturating_add(1), &recorder)?;
+        drop(self.lines);
+        let (encoder, seq) = (Encoder::new(&workspace.identity), seqs.clone().next_back());
+        if self.echo && !seqs.is_empty() {
+            daemon.echo(&workspace, seqs.clone(), client)?;
+        }
+        let event_id = seq.map(|seq| encoder.event_id(seq).to_string());
+        Ok(Appended { events: seqs.end - seqs.start, seq, event_id })
+    }
+}
+
+impl Daemon {
+    /// The one agent that has tasks open, else the one that has mounts, else the default.
+    fn likely_agent(&self, workspace: &Workspace) -> Option<String> {
+        let working = BTreeSet::from_iter(
+            workspace
+                .open_steps()
+                .into_iter()
+                .filter(|open| open.is_task())
+                .map(|open| open.step.agent),
+        );
+        let mounted = BTreeSet::from_iter(
+            self.mounts.of(&workspace.identity.id).into_iter().map(|mount| mount.agent),
+        );
+        let only = [working, mounted].into_iter().find(|agents| agents.len() == 1);
+        let default = || Some(workspace.config().agent_named(None).ok()?.name);
+        only.and_then(|mut agents| agents.pop_first()).or_else(default)
+    }
+
+    fn echo(&self, workspace: &Workspace, seqs: Range<u64>, out: &mut impl Sink<()>) -> Result<()> {
+        const BLOCK: usize = 256 << 10;
+        let store = &self.workspaces.store;
+        store.checkpoint()?;
+        let reader = Reader::open(&store.home().audit_db(&workspace.identity.id))?;
+        let (encoder, mut block) = (Encoder::new(&workspace.identity), Vec::new());
+        for stored in reader.scan(&Filter::default(), seqs.start..=seqs.end - 1, Order::OldestFirst)
+        {
+            crate::escape::write_json(&mut block, &encoder.printed(&stored?))?;
+            block.push(b'\n');
+            if block.len() >= BLOCK {
+                out.bytes(&std::mem::take(&mut block))?;
+            }
+        }
+        out.bytes(&block)
     }
 }

@@ -94,7 +94,7 @@ fn record(seq: u64, length: u64) -> Record {
         ..Effects::default()
     };
     let payload = Payload::at("name".into()).with("mode", "0777");
-    let event = Event { seq, micros: 9, kind: "symlink".into(), outcome: Outcome::Ok, payload };
+    let event = Event::new(seq, 9, "symlink", Outcome::Ok, payload);
     let transaction = (length == 0).then_some(Transaction { event, effects });
     Record { tree: TreeId(1), edit: (length > 0).then_some(edit), transaction }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::steps::{OpenStep, Step, Steps};
+pub use self::steps::{CallName, Calls, OpenStep, Step, Steps};
 
 use super::Workspace;
 use super::facts::{Fact, numbered};

@@ -1,9 +1,13 @@
 //! Steps: the events of one tool call, or those of a task that fall in no tool call.
 
+mod calls;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+pub use self::calls::{CallName, Calls};
 
 use super::Tally;
 use crate::attribution::{Attribution, Lane, Stamp};
@@ -12,9 +16,6 @@ use crate::error::Result;
 use crate::store::Seq;
 use crate::workspace::facts::{Fact, Facts, numbered};
 use crate::workspace::state::{Commit, State};
-
-/// Past this, a lane's oldest tool call counts as one that will never report its result.
-const MOST_OPEN_CALLS: usize = 64;
 
 /// Keyed by `numbered(began)`. Its events lie between the two and carry its number and task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +37,7 @@ pub struct OpenStep {
     pub stamp: Stamp,
     /// Where its task began, which for the task's own step is where the step did.
     pub task: Option<Seq>,
+    name: CallName,
 }
 
 impl OpenStep {
@@ -119,28 +121,6 @@ impl Steps {
 }
 
 impl State {
-    /// Commits the event that begins a tool call, in the lane that [`Steps::lane_of`] gives its
-    /// origin. The lane's next request is in the new step. Without a number it takes the next.
-    pub fn open_step(&mut self, commit: Commit, number: Option<u64>) -> Result<Step> {
-        self.seal_all()?;
-        let lane = self.steps.lane_of(commit.origin);
-        let task = self.steps.in_lane(&lane).rfind(|open| open.is_task());
-        let task_id = commit.origin.task_id.clone().or_else(|| task?.step.task_id.clone());
-        let task = task.and_then(|open| open.task);
-        let calls = self.steps.in_lane(&lane).rev().filter(|open| !open.is_task());
-        let forgotten = Vec::from_iter(calls.skip(MOST_OPEN_CALLS - 1).map(|open| open.step.began));
-        let opened = self.next_step(lane, task_id, task, number, &commit.origin.actor.agent);
-        let step = opened.step.clone();
-        self.commit_steps(commit, Some(opened), |open| forgotten.contains(&open.step.began))?;
-        Ok(step)
-    }
-
-    /// Commits the event that ends the tool call which began at `began`, if that is still open.
-    pub fn close_step(&mut self, commit: Commit, began: Seq) -> Result<Seq> {
-        self.seal_all()?;
-        self.commit_steps(commit, None, |open| open.step.began == began && !open.is_task())
-    }
-
     /// The step that the next event would begin.
     pub(super) fn next_step(
         &self,
@@ -155,7 +135,7 @@ impl State {
         let parent_event_id = Encoder::new(&self.steps.identity).event_id(began).to_string();
         let stamp = Stamp { lane, task_id: task_id.clone(), step: number, parent_event_id };
         let step = Step { number, task_id, agent: agent.to_owned(), began, ended: None };
-        OpenStep { step, stamp, task }
+        OpenStep { step, stamp, task, name: CallName::default() }
     }
 
     /// The event is in the step that it opens, else in the oldest that it closes.

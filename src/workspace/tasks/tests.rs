@@ -38,13 +38,11 @@ fn the_next_request_is_in_the_step_of_its_run_or_else_of_its_agent() {
     workspace.start_task(Some("plain"), Lane::Agent("a".into()), actor("a")).unwrap();
     assert!(workspace.start_task(None, Lane::Agent("a".into()), actor("a")).is_err());
 
-    let origin = Origin { actor: actor("a"), task_id: Some("run".into()), ..Origin::default() };
-    let origin = Arc::new(origin);
-    let event = |kind| Commit::new(kind, Payload::default(), &origin);
-    let call = workspace.state.lock().open_step(event("tool_call"), None).unwrap();
+    let recorder = crate::workspace::Recorder { actor: actor("a"), confined_to: None };
+    workspace.append(r#"{"type":"tool_call","task_id":"run"}"#, 1, &recorder).unwrap();
     assert_eq!(step_of(in_run), Some(("run".into(), 3)));
     assert_eq!(step_of(outside), Some(("plain".into(), 2)));
-    workspace.state.lock().close_step(event("tool_result"), call.began).unwrap();
+    workspace.append(r#"{"type":"tool_result"}"#, 1, &recorder).unwrap();
     assert_eq!(step_of(in_run), Some(("run".into(), 1)));
 
     workspace.end_task(run.began, &Ending::default(), &actor("a")).unwrap();

@@ -1,18 +1,18 @@
 //! `wardfs log`
 
-mod bounds;
+mod csv;
 mod plain;
 
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::thread;
 use std::time::Duration;
 
-use crate::api::Place;
-use crate::audit::{Encoder, Filter, Order, Outcome, Reader, kind};
+use crate::audit::{Encoder, Outcome, Reader, Stored, kind, told};
+use crate::cli::source::Source;
 use crate::cli::{Context, Exit, Output};
-use crate::error::{Reason, Result};
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
+use crate::story::{Corrections, Folder, Query, Selection};
 use plain::Lines;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
@@ -25,13 +25,15 @@ Examples:
   wardfs log -n 20                       The last 20 events
   wardfs log --denied                    What the view refused
   wardfs log --path src --type write     Who wrote under src
+  wardfs log --task quote-1 --fold       A task, with each step's file events on one line
+  wardfs log --tool bash --error         What went wrong in that tool's calls
   wardfs log --since before --follow     Everything since a snapshot, and what comes next
   wardfs log --json > log.jsonl          An export that `wardfs verify --file` checks";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only events on this path or beneath it
+    /// Only events on this path or beneath it, under its other names too
     #[arg(long = "path", value_name = "PATH")]
     paths: Vec<OsString>,
 
@@ -42,6 +44,18 @@ pub struct Args {
     /// Only these agents' events
     #[arg(long = "agent", value_name = "AGENT", value_delimiter = ',')]
     agents: Vec<String>,
+
+    /// Only this task's events
+    #[arg(long = "task", value_name = "TASK")]
+    tasks: Vec<String>,
+
+    /// Only these steps' events
+    #[arg(long = "step", value_name = "N", value_delimiter = ',')]
+    steps: Vec<u64>,
+
+    /// Only this tool's calls, with their results and file events
+    #[arg(long = "tool", value_name = "TOOL")]
+    tools: Vec<String>,
 
     /// Only events from this time on, or after this event or snapshot
     #[arg(long, value_name = "WHEN")]
@@ -59,44 +73,67 @@ pub struct Args {
     #[arg(long)]
     failed: bool,
 
+    /// Only refusals and failures; with TEXT, those whose errno, error or reason holds it
+    #[arg(long = "error", value_name = "TEXT", num_args = 0..=1, default_missing_value = "")]
+    errors: Vec<String>,
+
     /// Only the last N events that match
     #[arg(short = 'n', long, value_name = "N")]
     last: Option<usize>,
 
     /// Keep printing events as they happen
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "file")]
     follow: bool,
+
+    /// Sum each step's ordinary file events up in one line
+    #[arg(long)]
+    fold: bool,
+
+    /// Print CSV that is safe to open in a spreadsheet
+    #[arg(long, conflicts_with = "fold")]
+    csv: bool,
+
+    #[command(flatten)]
+    source: Source,
 }
 
 impl Args {
-    fn filter(&self, place: &Place) -> Result<Filter> {
-        let paths = self.paths.iter().map(|path| place.resolve(&RawPath::from(path)));
+    fn query(&self) -> Query {
         let outcomes =
             [self.denied.then_some(Outcome::Denied), self.failed.then_some(Outcome::Failed)];
-        Ok(Filter {
-            paths: paths.collect::<Result<_>>()?,
+        Query {
+            paths: self.paths.iter().map(RawPath::from).collect(),
             kinds: self.kinds.iter().map(|kind| kind.trim().to_owned()).collect(),
             outcomes: outcomes.into_iter().flatten().collect(),
             agents: self.agents.clone(),
-            tasks: Vec::new(),
-        })
+            tasks: self.tasks.clone(),
+            steps: self.steps.clone(),
+            tools: self.tools.clone(),
+            errors: self.errors.clone(),
+            since: self.since.clone(),
+            until: self.until.clone(),
+            last: self.last,
+        }
     }
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
-    let record = context.record(true)?;
-    let reader = Reader::open(record.audit_db.as_path())?;
-    let filter = args.filter(&record.place)?;
-    let mut seqs = bounds::between(&reader, args.since.as_deref(), args.until.as_deref())?;
-    let mut end = *seqs.end();
-    if let Some(count) = args.last {
-        seqs = bounds::last_matches(&reader, &filter, seqs, count);
+    if args.csv && context.json {
+        return Err(Error::new(Reason::BadUsage, "give --csv or --json, not both"));
     }
-
-    let mut log = Log::new(&reader, &filter, context.json);
-    log.print(&mut context.out, seqs)?;
+    let ((reader, place), query) = (args.source.open(context)?, args.query());
+    let mut selection = Selection::new(&reader, &query, &place)?;
+    let mut log = Log::new(&reader, &args, context.json);
+    match log.format {
+        Format::Csv => context.out.line(csv::HEADING)?,
+        Format::Plain => {
+            log.corrections = Corrections::among(&reader, *selection.seqs.start()..=u64::MAX)
+        }
+        Format::Json => {}
+    }
+    log.print(&mut context.out, &selection)?;
     if !log.matched && args.last != Some(0) {
-        let mut hints = filter.kinds.iter().filter_map(|typed| near_miss(typed));
+        let mut hints = query.kinds.iter().filter_map(|typed| near_miss(typed));
         hints.try_for_each(|hint| context.out.note(hint))?;
     }
     if !args.follow {
@@ -104,7 +141,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     }
 
     // The name or the directory could come to mean another workspace.
-    context.workspace = Some(record.identity.id);
+    context.workspace = Some(reader.identity().id.clone());
     loop {
         context.out.flush()?;
         thread::sleep(FOLLOW_INTERVAL);
@@ -113,55 +150,90 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
             // A daemon that is stopping or starting is asked again next time.
             _ => {}
         }
-        let start = end + 1;
-        end = end.max(reader.last_seq()?);
-        log.print(&mut context.out, start..=end)?;
+        selection.advance()?;
+        log.print(&mut context.out, &selection)?;
     }
+}
+
+#[derive(Clone, Copy)]
+enum Format {
+    Plain,
+    Json,
+    Csv,
 }
 
 struct Log<'a> {
     reader: &'a Reader,
-    filter: &'a Filter,
-    /// Set for JSON.
-    encoder: Option<Encoder>,
+    format: Format,
+    encoder: Encoder,
+    folder: Option<Folder>,
+    corrections: Corrections,
     lines: Lines,
     matched: bool,
     exit: Exit,
 }
 
 impl<'a> Log<'a> {
-    fn new(reader: &'a Reader, filter: &'a Filter, json: bool) -> Self {
-        let encoder = json.then(|| Encoder::new(reader.identity()));
-        Self { reader, filter, encoder, lines: Lines::default(), matched: false, exit: Exit::Done }
+    fn new(reader: &'a Reader, args: &Args, json: bool) -> Self {
+        let format = match (json, args.csv) {
+            (true, _) => Format::Json,
+            (_, true) => Format::Csv,
+            _ => Format::Plain,
+        };
+        let (encoder, folder) = (Encoder::new(reader.identity()), args.fold.then(Folder::default));
+        let (corrections, lines, matched) = Default::default();
+        Self { reader, format, encoder, folder, corrections, lines, matched, exit: Exit::Done }
     }
 
-    fn print(&mut self, out: &mut Output, seqs: RangeInclusive<u64>) -> Result<()> {
-        for stored in self.reader.scan(self.filter, seqs, Order::OldestFirst) {
-            self.matched |= stored.is_ok();
-            match (stored, &self.encoder) {
-                (Ok(stored), Some(encoder)) => out.json(&encoder.printed(&stored))?,
-                (Ok(stored), None) => self.lines.push(out, &stored.linked)?,
-                // One damaged row must not hide the events after it.
-                (Err(error), _) if error.reason() == Reason::Damaged => {
-                    self.exit = Exit::Finding;
-                    self.lines.flush(out)?;
-                    out.warn(error)?;
-                }
-                (Err(error), _) => return Err(error),
+    fn print(&mut self, out: &mut Output, selection: &Selection) -> Result<()> {
+        selection.for_each(|stored| match stored {
+            Ok(stored) => self.event(out, &stored),
+            // One damaged row must not hide the events after it.
+            Err(error) if error.reason() == Reason::Damaged => {
+                self.exit = Exit::Finding;
+                self.lines.flush(out)?;
+                out.warn(error)
+            }
+            Err(error) => Err(error),
+        })?;
+        self.folds(out)?;
+        self.lines.flush(out)
+    }
+
+    fn event(&mut self, out: &mut Output, stored: &Stored) -> Result<()> {
+        self.matched = true;
+        if self.folder.as_mut().is_some_and(|folder| folder.absorb(&stored.linked)) {
+            return Ok(());
+        }
+        self.folds(out)?;
+        match self.format {
+            Format::Json => out.json(&self.encoder.printed(stored)),
+            Format::Csv => out.line(csv::row(&self.encoder, &self.reader.identity().name, stored)),
+            Format::Plain => {
+                self.lines.push(out, &stored.linked)?;
+                let corrections = self.corrections.of(self.reader, stored.linked.event.seq)?;
+                corrections.iter().try_for_each(|by| self.lines.push_correction(out, &by.linked))
             }
         }
-        self.lines.flush(out)
+    }
+
+    fn folds(&mut self, out: &mut Output) -> Result<()> {
+        let folds = self.folder.as_mut().map(Folder::finish).unwrap_or_default();
+        folds.iter().try_for_each(|fold| match self.format {
+            Format::Json => out.json(fold),
+            _ => self.lines.push_fold(out, fold),
+        })
     }
 }
 
 /// Callers may record types of their own, so an unknown one is no error.
 fn near_miss(typed: &str) -> Option<String> {
-    if kind::ALL.contains(&typed) {
+    let known = || kind::ALL.iter().copied().chain(told::ALL);
+    if known().any(|kind| kind == typed) {
         return None;
     }
     let lower = typed.to_lowercase();
-    let nearest =
-        kind::ALL.into_iter().map(|kind| (strsim::osa_distance(kind, &lower), kind)).min();
+    let nearest = known().map(|kind| (strsim::osa_distance(kind, &lower), kind)).min();
     Some(match nearest {
         Some((..=2, kind)) => format!("wardfs records no type '{typed}'; did you mean '{kind}'?"),
         _ => format!("wardfs records no type '{typed}'; its types are {}", kind::ALL.join(", ")),

@@ -1,4 +1,4 @@
-//! Turns `--since`, `--until` and `-n` into a range of events, from the record alone.
+//! Turns `--since` and `--until` into a range of events, from the record alone.
 
 use std::ops::RangeInclusive;
 
@@ -19,19 +19,6 @@ pub fn between(
     // An event at the very time of `--since` is included.
     let start = position(since, 1)?.unwrap_or(0) + 1;
     Ok(start..=position(until, 0)?.unwrap_or(last).min(last))
-}
-
-/// Narrows `seqs` to its last `count` matches.
-pub fn last_matches(
-    reader: &Reader,
-    filter: &Filter,
-    seqs: RangeInclusive<u64>,
-    count: usize,
-) -> RangeInclusive<u64> {
-    let Some(skipped) = count.checked_sub(1) else { return seqs.end() + 1..=*seqs.end() };
-    // Errors come up again when the range is printed.
-    let first = reader.scan(filter, seqs.clone(), Order::NewestFirst).flatten().nth(skipped);
-    first.map_or(*seqs.start(), |stored| stored.linked.event.seq)..=*seqs.end()
 }
 
 /// The last event before the moment named; a time counts as `lead` microseconds earlier.
@@ -70,6 +57,7 @@ fn newest(reader: &Reader, kind: &str, last: u64, fits: impl Fn(&Payload) -> boo
 mod tests {
     use super::*;
     use crate::audit::{Chain, Event, Head, Identity, Outcome, Writer};
+    use crate::story::{Query, Selection};
 
     /// Event N happens N seconds into 1970.
     fn record(directory: &tempfile::TempDir) -> Reader {
@@ -78,7 +66,7 @@ mod tests {
         let kinds = ["import", "snapshot", "write", "snapshot", "write", "open"];
         let link = |(kind, second): (&'static str, i64)| {
             let (micros, payload) = (second * 1_000_000, Payload::default().with("label", "good"));
-            let event = Event { seq: 0, micros, kind: kind.into(), outcome: Outcome::Ok, payload };
+            let event = Event::new(0, micros, kind, Outcome::Ok, payload);
             chain.link(event, Default::default())
         };
         let events: Vec<_> = kinds.into_iter().zip(1..).map(link).collect();
@@ -106,8 +94,11 @@ mod tests {
     fn the_last_events_are_counted_among_the_matches() {
         let directory = tempfile::tempdir().unwrap();
         let reader = record(&directory);
-        let writes = Filter { kinds: vec!["write".into()], ..Filter::default() };
-        let last = |count| last_matches(&reader, &writes, 1..=6, count);
+        let last = |count| {
+            let query =
+                Query { kinds: vec!["write".into()], last: Some(count), ..Query::default() };
+            Selection::new(&reader, &query, &Default::default()).unwrap().seqs
+        };
         assert_eq!([last(1), last(2), last(3)], [5..=6, 3..=6, 1..=6]);
         assert!(last(0).is_empty());
     }

@@ -19,6 +19,9 @@ impl Formatter for InertJson {
     where
         W: ?Sized + Write,
     {
+        if text.bytes().all(|byte| byte < 0x7F) {
+            return out.write_all(text.as_bytes());
+        }
         while let Some((at, c)) = text.char_indices().find(|&(_, c)| steers_terminal(c)) {
             write!(out, "{}\\u{:04x}", &text[..at], u32::from(c))?;
             text = &text[at + c.len_utf8()..];

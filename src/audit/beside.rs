@@ -1,0 +1,69 @@
+//! Large payloads: files beside the database, each named by its SHA-256.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::event::Hash;
+use super::schema::damaged;
+use crate::error::Result;
+
+/// A payload and metadata of more bytes than this are not kept in the database.
+pub(super) const LARGE: usize = 32 << 10;
+
+/// The directory that goes with a record's database. It exists only once it is needed.
+pub fn payloads_dir(database: &Path) -> PathBuf {
+    database.with_extension("payloads")
+}
+
+#[derive(Default)]
+pub(super) struct Beside {
+    dir: PathBuf,
+    is_unsynced: bool,
+}
+
+impl Beside {
+    pub fn new(database: &Path) -> Self {
+        Self { dir: payloads_dir(database), is_unsynced: false }
+    }
+
+    pub fn put(&mut self, text: &[u8]) -> Result<Hash> {
+        let hash = Sha256::digest(text).into();
+        self.is_unsynced = true;
+        if self.get(&hash).is_err() {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+            let draft = self.dir.join("new");
+            let mut file =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            file.write_all(text)?;
+            file.sync_all()?;
+            fs::rename(draft, self.dir.join(hex::encode(hash)))?;
+        }
+        Ok(hash)
+    }
+
+    /// Comes before the commit of the rows that name the files.
+    pub fn sync(&mut self) -> Result<()> {
+        if self.is_unsynced {
+            File::open(&self.dir)?.sync_all()?;
+            File::open(self.dir.join(".."))?.sync_all()?;
+            self.is_unsynced = false;
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, hash: &Hash) -> Result<Vec<u8>> {
+        let name = hex::encode(hash);
+        match fs::read(self.dir.join(&name)) {
+            Ok(text) if Sha256::digest(&text)[..] == hash[..] => Ok(text),
+            Ok(_) => Err(damaged(format!("its payload's file {name} was altered"))),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Err(damaged(format!("its payload's file {name} is missing")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The filters of `log`, as a user gives them, and the events that they select.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{ControlFlow, RangeInclusive};
+
+use serde::{Deserialize, Serialize};
+
+use super::bounds;
+use super::renames::{Follower, Span};
+use crate::api::Place;
+use crate::audit::{Filter, Order, Outcome, Reader, Stored, told};
+use crate::error::Result;
+use crate::path::RawPath;
+
+/// An event must meet one entry of every list that is not empty.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    /// As typed. They are followed through renames.
+    pub paths: Vec<RawPath>,
+    pub kinds: Vec<String>,
+    pub outcomes: Vec<Outcome>,
+    pub agents: Vec<String>,
+    pub tasks: Vec<String>,
+    pub steps: Vec<u64>,
+    /// Their calls, with the results and file events under them.
+    pub tools: Vec<String>,
+    /// Parts of what went wrong. An empty one stands for any refusal or failure.
+    pub errors: Vec<String>,
+    pub since: Option<String>,
+    pub until: Option<String>,
+    /// Only so many, from the end.
+    pub last: Option<usize>,
+}
+
+pub struct Selection<'a> {
+    reader: &'a Reader,
+    filter: Filter,
+    onward: Follower,
+    /// Runs of events, oldest first, each with the other names that the paths had then.
+    runs: Vec<(RangeInclusive<u64>, Vec<RawPath>)>,
+    pub seqs: RangeInclusive<u64>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(reader: &'a Reader, query: &Query, place: &Place) -> Result<Self> {
+        let Query { kinds, mut outcomes, agents, tasks, steps, tools, mut errors, .. } =
+            query.clone();
+        if !errors.is_empty() && outcomes.is_empty() {
+            outcomes = vec![Outcome::Denied, Outcome::Failed];
+        }
+        if errors.iter().any(String::is_empty) {
+            errors.clear();
+        }
+        let paths =
+            query.paths.iter().map(|path| place.resolve(path)).collect::<Result<Vec<_>>>()?;
+        let seqs = bounds::between(reader, query.since.as_deref(), query.until.as_deref())?;
+        let earlier = Follower::new(&paths, Order::NewestFirst)
+            .follow(reader, *seqs.start()..=reader.last_seq()?);
+        let onward = Follower::new(&paths, Order::OldestFirst);
+        let filter = Filter {
+            paths,
+            kinds,
+            outcomes,
+            agents,
+            tasks,
+            steps,
+            tools,
+            errors,
+            ..Filter::default()
+        };
+        let mut selection = Self { reader, filter, onward, runs: Vec::new(), seqs };
+        selection.prepare(1, earlier);
+        if let Some(count) = query.last {
+            selection.keep_last(count, |_| true);
+        }
+        Ok(selection)
+    }
+
+    /// Moves on to the events that have come since.
+    pub fn advance(&mut self) -> Result<()> {
+        let start = self.seqs.end() + 1;
+        self.seqs = start..=self.reader.last_seq()?.max(start - 1);
+        self.prepare(start, Vec::new());
+        Ok(())
+    }
+
+    /// Learns the renames and the tool calls from event `from` on.
+    fn prepare(&mut self, from: u64, mut spans: Vec<Span>) {
+        let unseen = from..=*self.seqs.end();
+        if !self.filter.tools.is_empty() {
+            let calls =
+                Filter { tools: self.filter.tools.clone(), ..Filter::of_kinds(&[told::TOOL_CALL]) };
+            let calls = self.reader.scan(&calls, unseen.clone(), Order::OldestFirst).flatten();
+            self.filter.calls.extend(calls.map(|call| call.linked.event.seq));
+        }
+        spans.extend(self.onward.follow(self.reader, unseen));
+        self.runs = runs(&spans);
+    }
+
+    /// Narrows the selection to the last `count` of its events that also `fit`.
+    pub fn keep_last(&mut self, count: usize, fits: impl Fn(&Stored) -> bool) {
+        let (end, mut left) = (*self.seqs.end(), count);
+        // Errors come up again when the selection is read.
+        let first = self.visit(Order::NewestFirst, |stored| match stored {
+            _ if left == 0 => ControlFlow::Break(end + 1),
+            Ok(stored) if fits(&stored) => {
+                left -= 1;
+                if left == 0 {
+                    ControlFlow::Break(stored.linked.event.seq)
+                } else {
+                    ControlFlow::Continue(())
+                }
+            }
+            _ => ControlFlow::Continue(()),
+        });
+        self.seqs = first.unwrap_or(*self.seqs.start())..=end;
+    }
+
+    /// Hands over each event, oldest first. A row that cannot be read is an error among them.
+    pub fn for_each(&self, mut take: impl FnMut(Result<Stored>) -> Result<()>) -> Result<()> {
+        let take = |stored| take(stored).map_or_else(ControlFlow::Break, ControlFlow::Continue);
+        self.visit(Order::OldestFirst, take).map_or(Ok(()), Err)
+    }
+
+    pub fn visit<T>(
+        &self,
+        order: Order,
+        mut take: impl FnMut(Result<Stored>) -> ControlFlow<T>,
+    ) -> Option<T> {
+        let (mut runs, mut filter) = (self.runs.iter(), self.filter.clone());
+        loop {
+            let (run, names) =
+                if order == Order::OldestFirst { runs.next() } else { runs.next_back() }?;
+            let seqs = *run.start().max(self.seqs.start())..=*run.end().min(self.seqs.end());
+            filter.paths = [&self.filter.paths[..], names].concat();
+            if let ControlFlow::Break(found) =
+                self.reader.scan(&filter, seqs, order).try_for_each(&mut take)
+            {
+                return Some(found);
+            }
+        }
+    }
+}
+
+/// Cuts all of time wherever a span begins or ends.
+fn runs(spans: &[Span]) -> Vec<(RangeInclusive<u64>, Vec<RawPath>)> {
+    let mut edges = BTreeMap::<u64, Vec<usize>>::from([(u64::MAX, Vec::new())]);
+    for (index, (_, seqs)) in spans.iter().enumerate() {
+        edges.entry(*seqs.start()).or_default().push(index);
+        edges.entry(seqs.end() + 1).or_default().push(index);
+    }
+    let (mut runs, mut start, mut open) = (Vec::new(), 0, BTreeSet::<usize>::new());
+    for (edge, toggled) in edges {
+        let names = open.iter().filter_map(|&index| Some(spans.get(index)?.0.clone()));
+        runs.push((start..=edge.saturating_sub(1), names.collect()));
+        open = &open ^ &BTreeSet::from_iter(toggled);
+        start = edge;
+    }
+    runs
+}
