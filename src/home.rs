@@ -60,6 +60,20 @@ impl Home {
         self.0.join("keys")
     }
 
+    /// For a merge's temporary files. Nothing in it outlives the daemon's need.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
+    pub fn intents(&self) -> PathBuf {
+        self.0.join("applying")
+    }
+
+    /// It exists while the workspace's root may be half written.
+    pub fn intent(&self, workspace_id: &str) -> PathBuf {
+        self.intents().join(workspace_id)
+    }
+
     pub fn records(&self) -> PathBuf {
         self.0.join("records")
     }

@@ -24,6 +24,7 @@ pub mod patch;
 pub mod path;
 mod process;
 pub mod reference;
+mod root;
 pub mod store;
 pub mod story;
 mod threads;

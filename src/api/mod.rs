@@ -41,7 +41,13 @@ requests! {
     Pin,
     Rollback,
     // The three-way merge
+    Sync,
+    Apply,
+    Unapply,
+    Undo,
+    Redo,
     Fork,
+    Merge,
     // Reading
     Diff,
     Show,

@@ -49,6 +49,14 @@ pub fn table<const N: usize>(
 }
 
 /// A changed path as `git diff --name-status` lists it.
+pub fn note_ignored(out: &mut Output, files: u64) -> Result<()> {
+    if files == 0 {
+        return Ok(());
+    }
+    let files = count(files, "changed file");
+    out.note(format_args!("Left out {files} that git ignores; --ignored includes them."))
+}
+
 pub fn change_line(out: &mut Output, status: ChangeStatus, path: &RawPath) -> Result<()> {
     let (style, letter) = match status {
         ChangeStatus::Added => (GREEN, b"A\t"),

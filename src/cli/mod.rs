@@ -3,6 +3,7 @@
 mod commands;
 mod context;
 pub mod format;
+mod merging;
 mod mount_point;
 pub mod output;
 mod pager;

@@ -36,9 +36,18 @@ pub struct Output {
 
 impl Output {
     pub fn stdout() -> Self {
-        let terminal = io::stdout().is_terminal();
+        Self::to(io::stdout())
+    }
+
+    /// For a dialogue, which is no result.
+    pub fn stderr() -> Self {
+        Self::to(io::stderr())
+    }
+
+    fn to(stream: impl Write + IsTerminal + Send + 'static) -> Self {
+        let terminal = stream.is_terminal();
         Self {
-            writer: BufWriter::with_capacity(64 << 10, Box::new(io::stdout())),
+            writer: BufWriter::with_capacity(64 << 10, Box::new(stream)),
             terminal,
             colour: terminal && colour_allowed(),
             closed: false,

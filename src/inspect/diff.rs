@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::ignored::Ignored;
 use super::{Sink, renames};
 use crate::api::{ChangeStatus, DiffSummary, FileDiff};
 use crate::error::{Context, Error, Reason, Result};
+use crate::merge::{Ignored, repository_of};
+use crate::patch;
 use crate::path::RawPath;
 use crate::store::{Inode, Item, Tree};
 use crate::workspace::Held;
-use crate::{git, patch};
 
 /// Both sides of a file are in memory while its patch is made.
 const MAX_PATCHED_BYTES: u64 = 256 << 20;
@@ -63,7 +63,10 @@ pub fn diff(
     }
     let all = files.len();
     if !options.ignored {
-        leave_out_ignored(&mut files, from, to, options)?;
+        let [before, after] = [from, to].map(|state| Ignored::new(state.tree(), state.chunks()));
+        let changes = files.iter().map(|file| (&file.path, file.sides()));
+        let ignored = before.shared_with(after, changes, options.paths, options.root)?;
+        files.retain(|file| !ignored.contains(&file.path));
     }
     let ignored = (all - files.len()) as u64;
     files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -96,39 +99,6 @@ fn join_renames(files: &mut Vec<Changed>, state: &Held) -> Result<()> {
         files[to].renamed = Some((files[from].path.clone(), rename.similarity));
     }
     files.retain(Changed::exists);
-    Ok(())
-}
-
-/// The `.git` that a path is or lies in.
-fn repository_of(path: &RawPath) -> Option<RawPath> {
-    path.as_path().ancestors().filter(|dir| dir.ends_with(".git")).last().map(RawPath::from)
-}
-
-/// A file that was there before must be ignored in both states and untracked, so that adding a
-/// line to `.gitignore` cannot hide a change to it.
-fn leave_out_ignored(
-    files: &mut Vec<Changed>,
-    from: &Held,
-    to: &Held,
-    options: &DiffOptions,
-) -> Result<()> {
-    let (mut before, mut after) = (Ignored::new(from), Ignored::new(to));
-    let (mut ignored, mut maybe_tracked) = (BTreeSet::new(), Vec::new());
-    let mut named_ignored = Vec::new();
-    for path in options.paths {
-        named_ignored.extend((before.has(path, true)? || after.has(path, true)?).then_some(path));
-    }
-    for Changed { path, old, new, .. } in files.iter() {
-        if (old.is_none() || before.has(path, false)?)
-            && (new.is_none() || after.has(path, false)?)
-            && !named_ignored.iter().any(|named| path.is_within(named))
-        {
-            ignored.insert(path.clone());
-            maybe_tracked.extend(old.as_ref().map(|_| path.clone()));
-        }
-    }
-    let tracked = options.root.map(|root| git::tracked(root, &maybe_tracked)).unwrap_or_default();
-    files.retain(|file| !ignored.contains(&file.path) || tracked.contains(&file.path));
     Ok(())
 }
 

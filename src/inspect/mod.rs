@@ -2,7 +2,7 @@
 
 mod diff;
 mod export;
-mod ignored;
+
 mod renames;
 mod show;
 

@@ -57,6 +57,12 @@ impl Merge<'_> {
         }
     }
 
+    /// Whether it is no binary file.
+    pub(super) fn is_text(&self, side: &Option<Inode>) -> Result<bool> {
+        let Some(file) = side.as_ref().filter(|side| side.is_file()) else { return Ok(true) };
+        Ok(!file.content.start(self.terms.chunks)?.contains(&0))
+    }
+
     /// Both sides' changes to one file, unless they overlap.
     fn combine(
         &self,

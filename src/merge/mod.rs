@@ -2,14 +2,19 @@
 //! the changes from `base` to `theirs` into `ours`, the side that will be written.
 
 pub mod git;
+mod ignored;
 mod leaf;
 mod source;
+mod walk;
 
 use std::path::Path;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+pub use self::ignored::Ignored;
 pub use self::source::{Overlay, Source, Stored};
+pub use self::walk::Rules;
 
 use crate::api::{Conflict, Side};
 use crate::error::Result;
@@ -77,6 +82,14 @@ pub struct Edit {
     pub new: Option<Inode>,
     /// In a root, git's `NAME.lock` is held while it is made.
     pub takes_lock: bool,
+    /// Edits that share this number make hard links to one file.
+    pub link: Option<u64>,
+}
+
+impl Edit {
+    pub fn new(path: RawPath, old: Option<Inode>, new: Option<Inode>) -> Self {
+        Self { path, old, new, takes_lock: false, link: None }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -88,10 +101,30 @@ pub struct Outcome {
     pub conflicts: Vec<Conflict>,
     /// What reaches the root only when it is named.
     pub held_back: Vec<RawPath>,
+    /// What git ignores and both sides changed, which stays as we have it.
+    pub left: Vec<RawPath>,
     /// What the user should know, in sentences.
     pub notes: Vec<String>,
-    /// The directories that the edits make.
-    made: foldhash::HashSet<RawPath>,
+    /// The directories that the edits make, and the paths that they remove.
+    made: HashSet<RawPath>,
+    removed: HashSet<RawPath>,
+}
+
+impl Outcome {
+    /// Forgets the latest plans, which are for what lies beneath `top`.
+    fn withdraw(&mut self, top: &RawPath) {
+        while let Some(edit) = self.edits.pop_if(|edit| edit.path.is_within(top)) {
+            self.made.remove(&edit.path);
+            self.removed.remove(&edit.path);
+        }
+        while self.agreed.pop_if(|(path, _)| path.is_within(top)).is_some() {}
+        while self.conflicts.pop_if(|conflict| conflict.path.is_within(top)).is_some() {}
+    }
+}
+
+/// The outermost `.git` that a path is or lies in.
+pub fn repository_of(path: &RawPath) -> Option<RawPath> {
+    path.as_path().ancestors().filter(|dir| dir.ends_with(".git")).last().map(RawPath::from)
 }
 
 /// Whether two versions of a path are alike in all that a merge carries over.
@@ -102,7 +135,16 @@ pub fn same(a: Option<&Inode>, b: Option<&Inode>) -> bool {
     }
 }
 
-impl Merge<'_> {
+impl<'a> Merge<'a> {
+    pub fn new(
+        base: &'a mut dyn Source,
+        ours: &'a mut dyn Source,
+        theirs: &'a mut dyn Source,
+        terms: Terms<'a>,
+    ) -> Self {
+        Self { base, ours, theirs, terms, outcome: Outcome::default() }
+    }
+
     /// Plans to make `path` hold `new`, after any missing directories. A directory's contents
     /// must be removed before it.
     pub fn write(&mut self, path: &RawPath, new: Option<Inode>) -> Result<()> {
@@ -130,10 +172,44 @@ impl Merge<'_> {
             self.make_way(path, new)?;
         }
         let old = self.ours.get(path)?;
-        if new.as_ref().is_some_and(Inode::is_dir) {
-            self.outcome.made.insert(path.clone());
+        let mut link = None;
+        match &new {
+            None => drop(self.outcome.removed.insert(path.clone())),
+            Some(new) if new.is_dir() => drop(self.outcome.made.insert(path.clone())),
+            Some(new)
+                if new.has_other_names() && same(self.theirs.get(path)?.as_ref(), Some(new)) =>
+            {
+                link = self.theirs.identity(path)?;
+            }
+            Some(_) => {}
         }
-        self.outcome.edits.push(Edit { path: path.clone(), old, new, takes_lock });
+        self.outcome.edits.push(Edit { path: path.clone(), old, new, takes_lock, link });
+        Ok(())
+    }
+
+    /// Whether the edits remove all that we have in a directory.
+    fn is_emptied(&mut self, dir: &RawPath) -> Result<bool> {
+        Ok(self.ours.names(dir)?.iter().all(|name| self.outcome.removed.contains(&dir.join(name))))
+    }
+
+    /// Writes a file's unchanged names along with its changed ones, so that they stay one file and
+    /// a new link to a hidden file is hidden too.
+    fn keep_links_together(&mut self) -> Result<()> {
+        let linked =
+            self.outcome.edits.iter().filter_map(|edit| Some((edit.link?, edit.path.clone())));
+        let (links, written): (HashSet<_>, HashSet<_>) = linked.unzip();
+        let agreed = self.outcome.agreed.iter().filter(|(path, version)| {
+            version.as_ref().is_some_and(Inode::has_other_names)
+                && !written.contains(path)
+                && repository_of(path).is_none()
+        });
+        for (path, version) in Vec::from_iter(agreed.cloned()) {
+            if self.theirs.identity(&path)?.is_some_and(|link| links.contains(&link))
+                && same(self.ours.get(&path)?.as_ref(), version.as_ref())
+            {
+                self.write(&path, version)?;
+            }
+        }
         Ok(())
     }
 

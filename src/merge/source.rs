@@ -12,6 +12,11 @@ pub trait Source {
 
     /// The names in a directory, in order; none if the path is no directory. It reads no content.
     fn names(&mut self, dir: &RawPath) -> Result<Vec<Name>>;
+
+    /// A number that the hard links to one file share.
+    fn identity(&mut self, _path: &RawPath) -> Result<Option<u64>> {
+        Ok(None)
+    }
 }
 
 /// A state of a workspace. Neighbouring paths are cheap, since it remembers the last one's way.
@@ -51,6 +56,10 @@ impl Source for Stored<'_> {
         let Some(dir) = self.resolve(dir)? else { return Ok(Vec::new()) };
         Ok(self.tree.list(dir)?.into_iter().map(|(name, ..)| name).collect())
     }
+
+    fn identity(&mut self, path: &RawPath) -> Result<Option<u64>> {
+        Ok(self.resolve(path)?.map(|ino| ino.0))
+    }
 }
 
 /// Another tree, with some of its paths replaced.
@@ -70,6 +79,20 @@ impl<S: Source> Overlay<S> {
         if let Some((dir, name)) = path.split_last() {
             self.over.entry(dir).or_default().insert(name.into(), inode);
         }
+    }
+
+    /// Puts directories on the way to every replaced path that holds something.
+    pub fn make_ways(&mut self) -> Result<()> {
+        let holders = self.over.iter().filter_map(|(dir, names)| {
+            Some((dir.clone(), names.values().flatten().next()?.directory_for()))
+        });
+        for (mut dir, model) in Vec::from_iter(holders) {
+            while !self.get(&dir)?.is_some_and(|found| found.is_dir()) {
+                self.set(&dir, Some(model.clone()));
+                dir = dir.split_last().unwrap_or_default().0;
+            }
+        }
+        Ok(())
     }
 }
 

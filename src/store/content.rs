@@ -172,6 +172,12 @@ impl Content {
         })
     }
 
+    /// Up to one chunk.
+    pub fn start(&self, chunks: &Chunks) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.size.min(CHUNK as u64) as usize];
+        self.fill(chunks, 0, &mut bytes).map(|()| bytes)
+    }
+
     pub fn read_all(&self, chunks: &Chunks) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.size as usize];
         self.fill(chunks, 0, &mut bytes)?;

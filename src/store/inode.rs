@@ -85,6 +85,10 @@ impl Time {
         SystemTime::now().into()
     }
 
+    pub fn later_by(self, nanos: u64) -> Self {
+        (SystemTime::from(self) + Duration::from_nanos(nanos)).into()
+    }
+
     pub fn micros(self) -> i64 {
         self.seconds * 1_000_000 + i64::from(self.nanos / 1000)
     }

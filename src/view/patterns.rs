@@ -34,6 +34,13 @@ impl Patterns {
         self.deciding(path, is_dir).is_some_and(|(_, pattern)| !pattern.negated)
     }
 
+    /// Whether the list takes in the path or a directory above it.
+    pub fn covers(&self, path: &[u8], is_dir: bool) -> bool {
+        let slashes = path.iter().enumerate().filter(|&(_, &byte)| byte == b'/');
+        self.matches(path, is_dir)
+            || slashes.filter_map(|(end, _)| path.get(..end)).any(|dir| self.matches(dir, true))
+    }
+
     /// Whether a `!` pattern has the last word on the file.
     pub(super) fn excepts(&self, file: &[u8]) -> bool {
         self.deciding(file, false).is_some_and(|(_, pattern)| pattern.negated)

@@ -98,8 +98,9 @@ impl State {
         }
         let taken = commit.effects.inodes.iter().map(|version| version.ino.next());
         let next_ino = taken.fold(self.tree.next_ino(), Ord::max);
-        let graft = Graft::new(self.store.frozen(self.id.base(), self.head), next_ino, None);
-        commit.effects.base = Some(Box::new(graft.finish(scions)?));
+        let mut graft = Graft::new(self.store.frozen(self.id.base(), self.head), next_ino, None);
+        graft.set(scions)?;
+        commit.effects.base = Some(Box::new(graft.finish()?));
 
         let seq = self.head + 1;
         let base = match pending.filter(|pending| pending.len() <= MOST_PENDING) {

@@ -25,6 +25,12 @@ impl Scion {
     }
 }
 
+impl From<(RawPath, Option<Inode>)> for Scion {
+    fn from((path, inode): (RawPath, Option<Inode>)) -> Self {
+        Self { path, inode, ino: None }
+    }
+}
+
 pub struct Graft<'a> {
     tree: Frozen<'a>,
     first_new: Ino,
@@ -44,7 +50,8 @@ impl<'a> Graft<'a> {
         Self { tree, first_new: next_ino, next_ino, stamp, inodes, entries, renumbered }
     }
 
-    pub fn finish(mut self, scions: Vec<Scion>) -> Result<TreeChanges> {
+    /// Called once.
+    pub fn set(&mut self, scions: Vec<Scion>) -> Result<()> {
         let scions = BTreeMap::from_iter(scions.into_iter().map(|s| (s.path, (s.inode, s.ino))));
         // All removals come first, so that a moved file finds its number free.
         for (path, (inode, _)) in scions.iter().rev() {
@@ -53,6 +60,10 @@ impl<'a> Graft<'a> {
         for (path, (inode, ino)) in scions {
             inode.map(|inode| self.place(&path, inode, ino)).transpose()?;
         }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<TreeChanges> {
         let mut entries = Vec::new();
         for (link, [old, new]) in std::mem::take(&mut self.entries) {
             if old != new {
@@ -149,7 +160,7 @@ impl<'a> Graft<'a> {
         Ok((ino, 0))
     }
 
-    fn resolve(&mut self, path: &RawPath) -> Result<Option<Ino>> {
+    pub fn resolve(&mut self, path: &RawPath) -> Result<Option<Ino>> {
         let mut at = Some(Ino::TOP);
         for name in path.components() {
             at = at.map(|dir| self.child(&Link::new(dir, name))).transpose()?.flatten();

@@ -61,9 +61,9 @@ impl Drop for Held {
     fn drop(&mut self) {
         let holds = &mut self.workspace.state.lock().holds;
         for seq in self.seqs() {
-            holds.entry(seq).and_modify(|count| *count -= 1);
+            let others = holds.remove(&seq).filter(|&count| count > 1);
+            holds.extend(others.map(|count| (seq, count - 1)));
         }
-        holds.retain(|_, count| *count > 0);
     }
 }
 

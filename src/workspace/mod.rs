@@ -4,6 +4,7 @@ mod base;
 mod create;
 mod directory;
 mod edits;
+mod exchange;
 pub mod facts;
 mod fork;
 mod graft;
@@ -30,6 +31,7 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
+pub use self::exchange::{ApplyOptions, MergeOptions, Undoing, Vet};
 pub use self::handles::HandleId;
 pub use self::history::Held;
 pub use self::recording::{Recorder, on_line};

@@ -39,6 +39,7 @@ impl Workspaces {
         }
         // Only now, so that their last writes fall within them.
         workspaces.loaded.lock().values().try_for_each(|loaded| loaded.abandon_tasks(DIED))?;
+        workspaces.finish_applies();
         Ok(Arc::new(workspaces))
     }
 

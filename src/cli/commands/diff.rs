@@ -119,7 +119,7 @@ fn stat_name(file: &FileDiff) -> String {
     }
 }
 
-fn print_patch(out: &mut Output, patch: &[u8]) -> Result<()> {
+pub fn print_patch(out: &mut Output, patch: &[u8]) -> Result<()> {
     let mut in_header = true;
     patch.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
         in_header |= line.starts_with(b"diff --git ");
@@ -165,10 +165,7 @@ fn print_stat(out: &mut Output, files: &[FileDiff]) -> Result<()> {
 }
 
 fn note_omissions(out: &mut Output, summary: &DiffSummary) -> Result<()> {
-    if summary.ignored > 0 {
-        let files = count(summary.ignored, "changed file");
-        out.note(format_args!("Left out {files} that git ignores; --ignored includes them."))?;
-    }
+    crate::cli::format::note_ignored(out, summary.ignored)?;
     let mut repositories = summary.repositories.iter();
     repositories.try_for_each(|path| out.note(format_args!("Left out the changes in {path}.")))
 }

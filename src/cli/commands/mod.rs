@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, and a `run` that carries it out.
 
+mod apply;
 mod checkpoint;
 mod create;
 mod diff;
@@ -12,6 +13,7 @@ mod gc;
 mod init;
 mod list;
 mod log;
+mod merge;
 mod mount;
 mod pin;
 mod record;
@@ -22,6 +24,8 @@ mod snapshot;
 mod snapshots;
 mod status;
 mod stop;
+mod sync;
+mod undo;
 mod unmount;
 mod verify;
 
@@ -71,8 +75,18 @@ pub enum Command {
     Unpin(pin::Args),
     /// Bring an earlier state back, and print the snapshot that reverses this
     Rollback(rollback::Args),
+    /// Take back one step or one agent's changes, and keep the rest
+    Undo(undo::Args),
+    /// Bring back what the last undo took
+    Redo(super::merging::Flags),
+    /// Bring your changes in the root into the workspace
+    Sync(super::merging::Flags),
+    /// Bring the workspace's changes to the root
+    Apply(apply::Args),
     /// Make a workspace that begins as a copy of this one
     Fork(fork::Args),
+    /// Bring a fork's changes into this workspace
+    Merge(merge::Args),
     /// Show the changes between two states, as a patch that `git apply` takes
     Diff(diff::Args),
     /// Print a file or list a directory as it was
@@ -120,6 +134,11 @@ impl Command {
             Self::Pin(args) => pin::run(args, true, context),
             Self::Unpin(args) => pin::run(args, false, context),
             Self::Rollback(args) => rollback::run(args, context),
+            Self::Undo(args) => undo::run(args, context),
+            Self::Redo(flags) => undo::redo(flags, context),
+            Self::Sync(flags) => sync::run(flags, context),
+            Self::Apply(args) => apply::run(args, context),
+            Self::Merge(args) => merge::run(args, context),
             Self::Fork(args) => fork::run(args, context),
             Self::Diff(args) => diff::run(args, context),
             Self::Show(args) => show::run(args, context),

@@ -3,12 +3,61 @@
 use std::sync::Arc;
 
 use super::{Client, Daemon, Serve};
-use crate::api::{Fork, Forked};
+use crate::api::{Apply, Fork, Forked, Merge, Merged, Redo, Sync, Target, Unapply, Undo};
 use crate::error::Result;
+use crate::workspace::{ApplyOptions, MergeOptions, Undoing};
 
 impl Serve for Fork {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Forked> {
         let (parent, origin) = (daemon.workspace(&self.target)?, client.origin()?);
         Ok(daemon.workspaces.fork(&parent, &self.name, self.at.as_deref(), &origin)?.1)
+    }
+}
+
+impl Serve for Sync {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
+        let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
+        daemon.workspace(&self.target)?.sync(options, &mut |_, _| Ok(()), &client.origin()?)
+    }
+}
+
+impl Serve for Apply {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
+        let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
+        let workspace = daemon.workspace(&self.target)?;
+        let paths = daemon.resolve(&workspace, &self.target, &self.paths)?;
+        let options = ApplyOptions { paths, ignored: self.ignored, at: self.at, merge: options };
+        workspace.apply(&options, &client.origin()?)
+    }
+}
+
+impl Serve for Unapply {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
+        let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
+        daemon.workspace(&self.target)?.unapply(options, &client.origin()?)
+    }
+}
+
+impl Serve for Undo {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
+        let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
+        let what = self.step.map(Undoing::Step).or(self.agent.map(Undoing::Agent));
+        let what = what.unwrap_or(Undoing::LastStep(None));
+        daemon.workspace(&self.target)?.undo(&what, None, options, &client.origin()?)
+    }
+}
+
+impl Serve for Redo {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
+        let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
+        daemon.workspace(&self.target)?.undo(&Undoing::LastUndo, None, options, &client.origin()?)
+    }
+}
+
+impl Serve for Merge {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
+        let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
+        let fork = daemon.workspace(&Target { workspace: Some(self.fork), cwd: None })?;
+        daemon.workspaces.merge(&daemon.workspace(&self.target)?, &fork, options, &client.origin()?)
     }
 }

@@ -110,6 +110,14 @@ fn with_place<T>(
     Ok(taken)
 }
 
+/// The class of what stands at a path, if anything does.
+pub fn class_at(view: &View, mut tree: Frozen, path: &RawPath) -> Result<Option<Class>> {
+    let Some(ino) = tree.resolve(path)? else { return Ok(None) };
+    let inode = tree.inode(ino)?;
+    let own = view.standing(path, inode.is_dir());
+    Ok(Some(strictest(view, &mut tree, ino, &inode, own)?.0.class()))
+}
+
 /// A file is as strict as its strictest name. Returns that name too, unless it is the one whose
 /// standing is `own`.
 pub fn strictest(

@@ -18,7 +18,7 @@ use std::sync::atomic::AtomicBool;
 use crossbeam::channel::Sender;
 use parking_lot::Mutex;
 
-pub use self::access::strictest;
+pub use self::access::{class_at, strictest};
 pub use self::attributes::{AttributeChanges, XattrMode};
 pub use self::create::NewNode;
 pub use self::fault::{Fault, FsResult};

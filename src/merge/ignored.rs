@@ -1,5 +1,6 @@
 //! Which paths git ignores in one state of a workspace, by the rules in that state.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -7,8 +8,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::error::Result;
 use crate::path::RawPath;
-use crate::store::Tree;
-use crate::workspace::Held;
+use crate::store::{Chunks, Frozen, Inode, Tree};
 
 /// A larger file of rules is not read, so its paths are shown.
 const MAX_RULES_BYTES: u64 = 1 << 20;
@@ -34,13 +34,14 @@ impl Rules {
 }
 
 pub struct Ignored<'a> {
-    state: &'a Held,
+    tree: Frozen<'a>,
+    chunks: &'a Chunks,
     by_directory: HashMap<RawPath, Rules>,
 }
 
 impl<'a> Ignored<'a> {
-    pub fn new(state: &'a Held) -> Self {
-        Self { state, by_directory: HashMap::default() }
+    pub fn new(tree: Frozen<'a>, chunks: &'a Chunks) -> Self {
+        Self { tree, chunks, by_directory: HashMap::default() }
     }
 
     pub fn has(&mut self, path: &RawPath, is_dir: bool) -> Result<bool> {
@@ -55,11 +56,48 @@ impl<'a> Ignored<'a> {
         Ok(rules.ignore(path, is_dir))
     }
 
+    /// Of some changes from this state to a later one, those that git ignores and nobody named.
+    ///
+    /// A file that was there before must be ignored in both states and untracked, so that adding a
+    /// line to `.gitignore` cannot hide a change to it.
+    pub fn shared_with<'p>(
+        mut self,
+        mut later: Self,
+        changes: impl Iterator<Item = (&'p RawPath, [Option<&'p Inode>; 2])>,
+        named: &[RawPath],
+        root: Option<&RawPath>,
+    ) -> Result<BTreeSet<RawPath>> {
+        let mut named_ignored = BTreeSet::new();
+        for path in named {
+            named_ignored
+                .extend((self.has(path, true)? || later.has(path, true)?).then(|| path.as_path()));
+        }
+        let (mut ignored, mut maybe_tracked) = (BTreeSet::new(), BTreeSet::new());
+        for (path, [old, new]) in changes {
+            if old.map_or(Ok(true), |old| self.has(path, old.is_dir()))?
+                && new.map_or(Ok(true), |new| later.has(path, new.is_dir()))?
+                && !path.as_path().ancestors().any(|above| named_ignored.contains(above))
+            {
+                ignored.insert(path.clone());
+                maybe_tracked.extend(old.map(|_| self.topmost(path)));
+            }
+        }
+        let tracked = root.map(|root| crate::git::tracked(root, &Vec::from_iter(maybe_tracked)));
+        Ok(&ignored - &tracked.unwrap_or_default())
+    }
+
+    /// The highest ignored directory above a path that was asked about, else the path.
+    fn topmost(&self, path: &RawPath) -> RawPath {
+        let above = path.as_path().ancestors().map(RawPath::from);
+        let ignored = above.filter(|dir| matches!(self.by_directory.get(dir), Some(Rules::All)));
+        ignored.last().unwrap_or_else(|| path.clone())
+    }
+
     fn enter(&self, outer: Rules, dir: &RawPath) -> Result<Rules> {
         if outer.ignore(dir, true) {
             return Ok(Rules::All);
         }
-        let is_repository = self.state.tree().resolve(&dir.join(b".git"))?.is_some();
+        let is_repository = { self.tree }.resolve(&dir.join(b".git"))?.is_some();
         let (mut files, names): (_, &[&[u8]]) = match outer {
             _ if is_repository => (Vec::new(), &[b".git/info/exclude", b".gitignore"]),
             Rules::Files(files) => (files, &[b".gitignore"]),
@@ -72,12 +110,12 @@ impl<'a> Ignored<'a> {
     }
 
     fn read(&self, path: &RawPath) -> Result<Option<Gitignore>> {
-        let mut tree = self.state.tree();
+        let mut tree = self.tree;
         let inode = tree.resolve(path)?.map(|ino| tree.inode(ino)).transpose()?;
         let Some(inode) = inode.filter(|i| i.is_file() && i.size() <= MAX_RULES_BYTES) else {
             return Ok(None);
         };
-        let text = inode.content.read_all(self.state.chunks())?;
+        let text = inode.content.read_all(self.chunks)?;
         let mut builder = GitignoreBuilder::new(".");
         for line in String::from_utf8_lossy(&text).trim_start_matches('\u{FEFF}').lines() {
             // Git passes over a pattern that it cannot read, too.

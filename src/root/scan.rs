@@ -1,0 +1,196 @@
+//! Finds, by `stat` alone, the paths at which a root may differ from base.
+//!
+//! A directory whose entries have the same fingerprint as when it last matched base is not
+//! compared again, so an unchanged root costs its `stat` calls and no query.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use nix::sys::stat::FileStat;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::{Pool, Root, Skipped, check_depth, names_in, read, reading};
+use crate::error::Result;
+use crate::path::RawPath;
+use crate::store::{Digest, Frozen, Ino, Inode, Name, Time, Tree};
+use crate::view::Patterns;
+
+type Short = [u8; 16];
+
+/// The directories that match one edition of base: by the hash of each path, its fingerprint.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Clean {
+    pub edition: u64,
+    prints: HashMap<Short, Short>,
+}
+
+impl Clean {
+    /// Says that base has changed at this path.
+    pub fn doubt(&mut self, path: &RawPath) {
+        self.prints.remove(&key(path));
+        path.split_last().map(|(dir, _)| self.prints.remove(&key(&dir)));
+    }
+}
+
+#[derive(Default)]
+pub struct Scan {
+    pub changed: Vec<RawPath>,
+    clean: Clean,
+    /// The directories that will be clean once their changes are settled.
+    unsettled: Vec<(Short, Short)>,
+}
+
+impl Scan {
+    /// What is clean after a merge that settled these paths.
+    pub fn clean_after(mut self, agreed: &[(RawPath, Option<Inode>)]) -> Clean {
+        let agreed = HashSet::from_iter(agreed.iter().map(|(path, _)| path));
+        agreed.iter().for_each(|path| self.clean.doubt(path));
+        self.clean.prints.extend(self.unsettled);
+        let left = self.changed.iter().filter(|path| !agreed.contains(path));
+        left.for_each(|path| self.clean.doubt(path));
+        self.clean
+    }
+}
+
+struct Job {
+    parent: Arc<File>,
+    path: RawPath,
+    is_in_base: bool,
+}
+
+struct Scanner<'a> {
+    root: &'a RawPath,
+    base: Frozen<'a>,
+    skipped: &'a Skipped,
+    exclude: &'a Patterns,
+    known: &'a Clean,
+    found: Mutex<Scan>,
+}
+
+pub fn scan(root: &Root, base: Frozen, exclude: &Patterns, known: &Clean) -> Result<Scan> {
+    let (skipped, found) = (&root.skipped, Mutex::default());
+    let scanner = Scanner { root: root.path, base, skipped, exclude, known, found };
+    let parent = Arc::new(root.top.try_clone()?);
+    let pool = Pool::new(Job { parent, path: RawPath::default(), is_in_base: true });
+    pool.run(|job, _| reading(scanner.root, &job.path, scanner.visit(&job)), || Ok(()))?;
+    Ok(scanner.found.into_inner())
+}
+
+fn shorten(hash: [u8; 32]) -> Short {
+    std::array::from_fn(|index| hash[index])
+}
+
+fn key(path: &RawPath) -> Short {
+    shorten(Digest::of(path).0)
+}
+
+/// `None` if an entry could still change without changing it.
+fn fingerprint(entries: &BTreeMap<Name, FileStat>, now: Time) -> Option<Short> {
+    let mut hasher = Sha256::new();
+    for (name, stat) in entries {
+        hasher.update(name);
+        hasher.update([0]);
+        hasher.update(stat.st_mode.to_le_bytes());
+        if !read::is_dir(stat) {
+            (!read::is_fresh(stat, now)).then_some(())?;
+            let marks = [
+                stat.st_size,
+                stat.st_mtime,
+                stat.st_mtime_nsec,
+                stat.st_ctime,
+                stat.st_ctime_nsec,
+            ];
+            hasher.update(marks.map(i64::to_le_bytes).as_flattened());
+        }
+    }
+    Some(shorten(hasher.finalize().into()))
+}
+
+impl Scanner<'_> {
+    fn visit(&self, job: &Job) -> Result<Vec<Job>> {
+        check_depth(self.root, &job.path)?;
+        let name = job.path.components().next_back().unwrap_or(b".");
+        // One that has just gone is left to the next scan, and its parent's entry then differs.
+        let Some(dir) = read::open_dir(&job.parent, name)? else { return Ok(Vec::new()) };
+        let (now, mut entries) = (Time::now(), BTreeMap::new());
+        for name in names_in(&dir)? {
+            let path = job.path.join(&name);
+            if !self.skipped.has(&path)
+                && let Some(stat) = read::stat(&dir, &name)?
+                && !self.exclude.matches(&path, read::is_dir(&stat))
+            {
+                entries.insert(name, stat);
+            }
+        }
+        let (key, print) = (key(&job.path), fingerprint(&entries, now));
+        let is_clean =
+            job.is_in_base && print.is_some() && self.known.prints.get(&key) == print.as_ref();
+        let (mut changed, mut new_dirs) = (Vec::new(), HashSet::default());
+        if !is_clean {
+            self.compare(job, &entries, &mut changed, &mut new_dirs)?;
+        }
+        let mut found = self.found.lock();
+        match changed.is_empty() {
+            true => found.clean.prints.extend(print.map(|print| (key, print))),
+            false => found.unsettled.extend(print.map(|print| (key, print))),
+        }
+        found.changed.append(&mut changed);
+        drop(found);
+        let (parent, dirs) = (Arc::new(dir), entries.iter().filter(|(_, stat)| read::is_dir(stat)));
+        let job = |(name, _): (&Name, _)| Job {
+            parent: parent.clone(),
+            path: job.path.join(name),
+            is_in_base: !new_dirs.contains(name),
+        };
+        Ok(dirs.map(job).collect())
+    }
+
+    fn compare(
+        &self,
+        job: &Job,
+        entries: &BTreeMap<Name, FileStat>,
+        changed: &mut Vec<RawPath>,
+        new_dirs: &mut HashSet<Name>,
+    ) -> Result<()> {
+        let mut base = self.base;
+        let dir = job.is_in_base.then(|| base.resolve(&job.path)).transpose()?.flatten();
+        let listed = dir.map(|dir| base.list(dir)).transpose()?.into_iter().flatten();
+        let mut before = HashMap::from_iter(listed.map(|(name, ino, inode)| (name, (ino, inode))));
+        let mut gone = Vec::new();
+        for (name, stat) in entries {
+            let (path, was) = (job.path.join(name), before.remove(name));
+            let was_dir = was.as_ref().is_some_and(|(_, inode)| inode.is_dir());
+            match was {
+                Some((_, was)) if was_dir && was.mode == stat.st_mode => {}
+                Some((_, was)) if read::is_unchanged(stat, &was) => {}
+                Some((ino, was)) if was_dir && !read::is_dir(stat) => gone.push((path, ino, was)),
+                _ => changed.push(path),
+            }
+            new_dirs.extend((read::is_dir(stat) && !was_dir).then(|| name.clone()));
+        }
+        gone.extend(before.into_iter().map(|(name, (ino, was))| (job.path.join(&name), ino, was)));
+        self.list_gone(gone, changed)
+    }
+
+    fn list_gone(
+        &self,
+        mut gone: Vec<(RawPath, Ino, Inode)>,
+        changed: &mut Vec<RawPath>,
+    ) -> Result<()> {
+        while let Some((path, ino, was)) = gone.pop() {
+            if self.skipped.has(&path) || self.exclude.matches(&path, was.is_dir()) {
+                continue;
+            }
+            if was.is_dir() {
+                let beneath = self.base.list(ino)?.into_iter();
+                gone.extend(beneath.map(|(name, ino, was)| (path.join(&name), ino, was)));
+            }
+            changed.push(path);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! `merge`: brings a fork's changes into its parent.
+
+use std::sync::Arc;
+
+use super::receive::{Incoming, Plan, Reception};
+use super::{MergeOptions, differs, sides};
+use crate::api::Merged;
+use crate::audit::{Origin, Payload, kind};
+use crate::error::{Error, Reason, Result};
+use crate::merge::{Direction, Merge, Rules, Source, Stored, Terms, repository_of, same};
+use crate::path::RawPath;
+use crate::store::catalog::{self, Cause, Parent};
+use crate::store::{Change, Frozen, IMPORT_SEQ, changes};
+use crate::view::Patterns;
+use crate::workspace::graft::Scion;
+use crate::workspace::{Held, Workspace, Workspaces};
+
+struct FromFork<'a> {
+    shared: Frozen<'a>,
+    theirs: Frozen<'a>,
+    /// The parent's seq when the fork began.
+    forked_at: u64,
+    exclude: Patterns,
+    secrets: Vec<RawPath>,
+}
+
+impl Workspaces {
+    pub fn merge(
+        &self,
+        parent: &Arc<Workspace>,
+        fork: &Arc<Workspace>,
+        options: MergeOptions,
+        origin: &Arc<Origin>,
+    ) -> Result<Merged> {
+        let (lineage, tree) = (fork.state.lock().parent, parent.state.lock().id);
+        let Some(Parent { seq: forked_at, .. }) = lineage.filter(|lineage| lineage.tree == tree)
+        else {
+            let forks = self.store.database().read(|db| catalog::forks(db, tree))?;
+            let names = Vec::from_iter(forks.into_iter().map(|fork| fork.identity.name));
+            let cause = format!("{} is not a fork of {}", fork.identity.name, parent.identity.name);
+            let error = Error::new(Reason::BadUsage, cause).hint("name its parent with -w");
+            return Err(error.detail("candidates", names));
+        };
+        let _alone = parent.exchanging.lock();
+        let shared = last_merged(parent, fork)?;
+        let mut theirs = fork.at(None)?;
+        if !shared.changes_to(&theirs, &[])?.iter().any(differs) {
+            return Ok(Merged { dry_run: options.dry_run, ..Merged::default() });
+        } else if !options.dry_run {
+            // The next merge starts from this state.
+            let seq = fork.settled(|state| state.snapshot(None, Cause::Merge, false, origin))?.seq;
+            theirs = fork.at(Some(&format!("@{seq}")))?;
+        }
+        let (exclude, secrets) =
+            (Patterns::new(&parent.config().exclude)?, fork.config().view.secrets.clone());
+        let mut incoming =
+            FromFork { shared: shared.tree(), theirs: theirs.tree(), forked_at, exclude, secrets };
+        let payload = Payload::default()
+            .with("fork", fork.identity.name.clone())
+            .with("fork_id", fork.identity.id.clone())
+            .with("fork_seq", theirs.seq);
+        let how =
+            Reception { kind: kind::MERGE, payload, options, from: &fork.identity.name, origin };
+        Ok(parent.receive(&mut incoming, how)?.0)
+    }
+
+    /// The last state of a fork that its parent has, if the parent is still there.
+    pub(super) fn shared_with_parent(&self, fork: &Arc<Workspace>) -> Result<Option<Held>> {
+        let Some(Parent { tree, .. }) = fork.state.lock().parent else { return Ok(None) };
+        let parents = self.store.database().read(|db| catalog::by_tree(db, tree))?;
+        parents.map(|parent| last_merged(&*self.get(parent.tree)?, fork)).transpose()
+    }
+}
+
+fn last_merged(parent: &Workspace, fork: &Arc<Workspace>) -> Result<Held> {
+    let timeline = parent.timeline()?;
+    let state = fork.state.lock();
+    let seq = timeline.merged_from(&fork.identity.id).find(|&seq| state.is_kept(seq));
+    drop(state);
+    fork.at(Some(&format!("@{}", seq.unwrap_or(IMPORT_SEQ))))
+}
+
+fn base_of(tree: Frozen) -> Frozen {
+    Frozen { tree: tree.tree.base(), ..tree }
+}
+
+impl Incoming for FromFork<'_> {
+    const DIRECTION: Direction = Direction::Merge;
+
+    fn plan(&mut self, now: Frozen, terms: Terms) -> Result<Plan> {
+        let changed = changes(self.shared, self.theirs, &[])?.into_iter().map(|change| change.path);
+        let changed = changed.filter(|path| !path.is_empty()).collect();
+        let [mut base, mut ours, mut theirs] = [self.shared, now, self.theirs].map(Stored::new);
+        let rules = Rules::into_workspace(&self.exclude, now, terms);
+        let outcome = Merge::new(&mut base, &mut ours, &mut theirs, terms).run(changed, rules)?;
+
+        // What the fork has agreed with the root comes along as agreed. Otherwise the user's
+        // edits would pass for the fork's, and be applied again after the user had dropped them.
+        let (mut our_base, mut scions) = (Stored::new(base_of(now)), Vec::new());
+        for change in changes(base_of(self.shared), base_of(self.theirs), &[])? {
+            if differs(&change)
+                && repository_of(&change.path).is_none()
+                && !outcome.left.iter().any(|left| change.path.is_within(left))
+                && same(our_base.get(&change.path)?.as_ref(), sides(&change)[0])
+            {
+                scions.push(Scion::of(change.path, change.after));
+            }
+        }
+        Ok(Plan { outcome, base: scions, secrets: self.secrets.clone(), needs_no_event: false })
+    }
+
+    fn unseen(&mut self, now: Frozen) -> Result<Vec<Change>> {
+        changes(Frozen { seq: self.forked_at, ..now }, now, &[])
+    }
+}

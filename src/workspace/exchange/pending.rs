@@ -1,0 +1,91 @@
+//! What a workspace has that its root has not.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{ApplyOptions, differs, sides};
+use crate::error::{Error, Reason, Result};
+use crate::merge::{Ignored, repository_of};
+use crate::path::RawPath;
+use crate::store::{Change, Inode, Tree};
+use crate::view::Patterns;
+use crate::workspace::{Held, Workspace, Workspaces};
+
+pub struct Pending {
+    /// Every path that differs, of those that were looked at.
+    pub all: Vec<RawPath>,
+    pub chosen: Vec<Change>,
+    /// The number of changed files that git ignores.
+    pub ignored: u64,
+}
+
+impl Workspace {
+    pub(super) fn pending(
+        &self,
+        base: &Held,
+        now: &Held,
+        options: &ApplyOptions,
+    ) -> Result<Pending> {
+        let (config, named) = (self.config(), &options.paths);
+        for path in named {
+            if base.tree().resolve(path)?.or(now.tree().resolve(path)?).is_none() {
+                let cause = format!("{path} exists neither in the workspace nor in its base");
+                return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
+            }
+        }
+        let mut chosen = base.changes_to(now, named)?;
+        chosen.retain(differs);
+        let all = chosen.iter().map(|change| change.path.clone()).collect();
+        let (exclude, tops) = (
+            Patterns::new(&config.exclude)?,
+            BTreeSet::from_iter(named.iter().map(RawPath::as_path)),
+        );
+        chosen.retain(|change| {
+            // A socket or a device means nothing elsewhere, or too much.
+            let travels = |new: &Inode| {
+                !matches!(new.file_type(), libc::S_IFSOCK | libc::S_IFCHR | libc::S_IFBLK)
+            };
+            let is_dir = sides(change).into_iter().flatten().any(Inode::is_dir);
+            (named.is_empty()
+                || change.path.as_path().ancestors().any(|above| tops.contains(above)))
+                && sides(change)[1].is_none_or(travels)
+                && !exclude.covers(&change.path, is_dir)
+        });
+        let mut ignored = 0;
+        if !options.ignored {
+            let outside = chosen.iter().filter(|change| repository_of(&change.path).is_none());
+            let [before, after] = [base, now].map(|held| Ignored::new(held.tree(), held.chunks()));
+            let paths = outside.map(|change| (&change.path, sides(change)));
+            let left_out = before.shared_with(after, paths, named, config.root.as_ref())?;
+            let is_file =
+                |change: &Change| sides(change).into_iter().flatten().any(|side| !side.is_dir());
+            ignored = chosen
+                .extract_if(.., |change| left_out.contains(&change.path))
+                .filter(is_file)
+                .count();
+        }
+        Ok(Pending { all, chosen, ignored: ignored as u64 })
+    }
+}
+
+impl Workspaces {
+    /// The work that exists only in this workspace: changed files that git does not ignore, and
+    /// moved refs. What a fork began with, or has merged into its parent, is not its alone.
+    pub fn unapplied(&self, workspace: &Arc<Workspace>) -> Result<Vec<RawPath>> {
+        let (base, now) = (workspace.at(Some("base"))?, workspace.at(None)?);
+        let mut paths = BTreeSet::new();
+        for change in workspace.pending(&base, &now, &ApplyOptions::default())?.chosen {
+            let is_work = match repository_of(&change.path) {
+                Some(_) => change.path.components().any(|name| name == b"refs" || name == b"HEAD"),
+                None => true,
+            };
+            let is_file = sides(&change).into_iter().flatten().any(|side| !side.is_dir());
+            paths.extend((is_work && is_file).then_some(change.path));
+        }
+        if let Some(shared) = self.shared_with_parent(workspace)?.filter(|_| !paths.is_empty()) {
+            let own = shared.changes_to(&now, &[])?.into_iter().filter(differs);
+            return Ok(own.map(|change| change.path).filter(|path| paths.contains(path)).collect());
+        }
+        Ok(Vec::from_iter(paths))
+    }
+}
