@@ -18,6 +18,7 @@ mod restart;
 mod service;
 mod space;
 mod stress;
+mod teams;
 mod two_mounts;
 mod users;
 mod views;

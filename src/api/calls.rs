@@ -22,6 +22,9 @@ calls! {
         agent: Option<String>,
         at: Option<String>,
         allow_other: bool,
+        /// Whom every file seems to belong to.
+        uid: Option<u32>,
+        gid: Option<u32>,
         /// `serve` brings it back, until it is unmounted.
         persist: bool,
         /// Makes the directory beneath unwritable, until it is unmounted.

@@ -8,6 +8,7 @@ mod exchange;
 mod place;
 mod record;
 mod replies;
+mod teams;
 pub mod wire;
 
 use serde::Serialize;
@@ -18,6 +19,7 @@ pub use exchange::*;
 pub use place::{Place, Target, normalize};
 pub use record::*;
 pub use replies::*;
+pub use teams::*;
 
 /// A request, answered by any number of items and blocks of bytes and then one reply.
 pub trait Call: Into<Request> {
@@ -35,6 +37,11 @@ requests! {
     Unmount,
     // Views
     Explain,
+    ShowView,
+    SetView,
+    Approvals,
+    Approve,
+    Deny,
     // History
     Snapshot,
     Snapshots,

@@ -203,6 +203,7 @@ pub struct ExportSummary {
 pub struct Explanation {
     pub path: RawPath,
     /// Whose view it is; none for the workspace's own rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     pub class: Class,
     /// As refusals in the record name it.

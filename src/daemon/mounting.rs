@@ -197,8 +197,11 @@ impl Daemon {
         let (name, persist) = (workspace.identity.name.clone(), call.persist);
         let info = MountInfo { workspace: name, path, agent, at, allow_other, persist };
         let (watcher, stale) = channel::unbounded();
-        let whom =
-            SessionOptions { agent: Some(info.agent.clone()), at: frozen, owner: Owner::default() };
+        let whom = SessionOptions {
+            agent: Some(info.agent.clone()),
+            at: frozen,
+            owner: Owner { uid: call.uid, gid: call.gid },
+        };
         let session =
             Arc::new(Session::new(self.workspaces.clone(), workspace.clone(), whom, watcher)?);
         let source = self.mounts.source.clone();
@@ -209,7 +212,9 @@ impl Daemon {
         let payload = Payload::default()
             .with("dir", &info.path)
             .with("agent", info.agent.clone())
-            .with_some("at", at);
+            .with_some("at", at)
+            .with_some("uid", call.uid.map(u64::from))
+            .with_some("gid", call.gid.map(u64::from));
         workspace.record(kind::MOUNT, payload.clone(), &origin)?;
 
         let (ending, ended) = channel::bounded(0);

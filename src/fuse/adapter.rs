@@ -13,13 +13,15 @@ use nix::errno::Errno as Code;
 use parking_lot::Mutex;
 
 use super::follow::Follower;
+use super::later::Later;
+use super::locks;
 use super::reply::{Answer, GENERATION, TTL, errno, file_attr, mode_bits};
 use crate::process::Processes;
 use crate::store::Time;
 use crate::workspace::HandleId;
 use crate::workspace::session::{
-    Allocation, AttributeChanges, Caller, Fault, NewNode, NodeId, RenameMode, Session,
-    WriteRequest, XattrMode,
+    Allocation, AttributeChanges, Caller, Fault, FsResult, NewNode, NodeId, RenameMode, Room,
+    Session, WriteRequest, XattrMode,
 };
 
 /// Not the writeback cache: it acknowledges writes that the daemon has not seen.
@@ -28,6 +30,7 @@ const WANTED: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
     .union(InitFlags::FUSE_PARALLEL_DIROPS)
     .union(InitFlags::FUSE_CACHE_SYMLINKS)
     .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2);
+const LOCKS: InitFlags = InitFlags::FUSE_POSIX_LOCKS.union(InitFlags::FUSE_FLOCK_LOCKS);
 /// Older kernels may keep a page that was read while a direct write to it was under way.
 const COHERENT_DIRECT_WRITES: Version = Version(7, 46);
 /// Older kernels may leave stale memory after the end of a page that they are handed.
@@ -45,6 +48,7 @@ pub struct Adapter {
     /// Set once the mount exists.
     notifier: Arc<OnceLock<Notifier>>,
     may_preload: bool,
+    later: Later,
 }
 
 impl Adapter {
@@ -59,6 +63,7 @@ impl Adapter {
             looking_again: Mutex::default(),
             notifier,
             may_preload: false,
+            later: Later::default(),
         }
     }
 
@@ -73,7 +78,15 @@ impl Adapter {
     }
 
     fn make(&self, request: &Request, dir: INodeNo, name: &OsStr, new: NewNode, reply: ReplyEntry) {
-        reply.answer(self.session.make(&self.caller(request), node(dir), name.as_bytes(), new));
+        self.pace(reply, self.session.make(&self.caller(request), node(dir), name.as_bytes(), new));
+    }
+
+    /// Answers a change, as late as the agent's `rate_limit` asks.
+    fn pace<T: Send + 'static>(&self, reply: impl Answer<T> + Send + 'static, result: FsResult<T>) {
+        match self.session.pace() {
+            None => reply.answer(result),
+            Some(due) => self.later.send_at(due, || reply.answer(result)),
+        }
     }
 
     fn name_ttl(&self, dir: INodeNo) -> Duration {
@@ -106,6 +119,9 @@ impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
         let refused = |what| io::Error::other(format!("the kernel does not offer {what}"));
         config.add_capabilities(WANTED).map_err(|missing| refused(format!("{missing:?}")))?;
+        if self.session.keeps_locks() {
+            config.add_capabilities(LOCKS).map_err(|_| refused("locks".into()))?;
+        }
         config.set_max_write(MAX_WRITE).map_err(|_| refused("writes of 1 MiB".into()))?;
         self.may_preload = config.kernel_abi() >= CLEAN_PRELOAD;
         if config.kernel_abi() >= COHERENT_DIRECT_WRITES
@@ -148,7 +164,7 @@ impl Filesystem for Adapter {
         };
         // An empty request is how the kernel asks for the setuid bits to go.
         changes.drop_privileges |= changes == AttributeChanges::default();
-        reply.answer(self.session.set_attributes(&self.caller(request), node(ino), changes));
+        self.pace(reply, self.session.set_attributes(&self.caller(request), node(ino), changes));
     }
 
     fn readlink(&self, request: &Request, ino: INodeNo, reply: ReplyData) {
@@ -178,26 +194,26 @@ impl Filesystem for Adapter {
     fn create(&self, request: &Request, dir: INodeNo, name: &OsStr, mode: Mode, _: Mode,
               flags: OpenFlags, _: bool, _: Owner, _: &Labels, reply: ReplyCreate) {
         let caller = self.caller(request);
-        reply.answer(self.session.create(&caller, node(dir), name.as_bytes(), bits(mode), flags.0));
+        self.pace(reply, self.session.create(&caller, node(dir), name.as_bytes(), bits(mode), flags.0));
     }
 
     fn tmpfile(&self, request: &Request, dir: INodeNo, mode: Mode, _: Mode, flags: OpenFlags,
                _: bool, _: Owner, _: &Labels, reply: ReplyCreate) {
         let caller = self.caller(request);
-        reply.answer(self.session.create_unnamed(&caller, node(dir), bits(mode), flags.0));
+        self.pace(reply, self.session.create_unnamed(&caller, node(dir), bits(mode), flags.0));
     }
 
     fn link(&self, request: &Request, ino: INodeNo, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let caller = self.caller(request);
-        reply.answer(self.session.link(&caller, node(ino), node(dir), name.as_bytes()));
+        self.pace(reply, self.session.link(&caller, node(ino), node(dir), name.as_bytes()));
     }
 
     fn unlink(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        reply.answer(self.session.unlink(&self.caller(request), node(dir), name.as_bytes()));
+        self.pace(reply, self.session.unlink(&self.caller(request), node(dir), name.as_bytes()));
     }
 
     fn rmdir(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        reply.answer(self.session.remove_dir(&self.caller(request), node(dir), name.as_bytes()));
+        self.pace(reply, self.session.remove_dir(&self.caller(request), node(dir), name.as_bytes()));
     }
 
     fn rename(&self, request: &Request, dir: INodeNo, name: &OsStr, new_dir: INodeNo,
@@ -209,7 +225,7 @@ impl Filesystem for Adapter {
             _ => return reply.error(Errno::EINVAL),
         };
         let (from, to) = ((node(dir), name.as_bytes()), (node(new_dir), new_name.as_bytes()));
-        reply.answer(self.session.rename(&self.caller(request), from, to, mode));
+        self.pace(reply, self.session.rename(&self.caller(request), from, to, mode));
     }
 
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, drop_privileges: bool,
@@ -229,6 +245,7 @@ impl Filesystem for Adapter {
                     reply.answer(session.open_when_free(&caller, id, flags.0, drop_privileges));
                 }));
             }
+            opened if flags.0 & libc::O_TRUNC != 0 => self.pace(reply, opened),
             opened => {
                 if self.may_preload && let (Ok(opened), Some(notifier)) = (&opened, self.notifier.get()) {
                     self.session.preload(opened.handle, |bytes| drop(notifier.store(ino, 0, bytes)));
@@ -252,7 +269,9 @@ impl Filesystem for Adapter {
             drop_privileges: how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID),
         };
         let caller = if is_mapped { self.session.opener(write.handle) } else { Ok(self.caller(request)) };
-        reply.answer(caller.and_then(|caller| self.session.write(&caller, write)).map(|()| data.len()));
+        let written = caller.and_then(|caller| self.session.write(&caller, write)).map(|()| data.len());
+        // It is a snapshot that waits for a mapped page, not the agent.
+        if is_mapped { reply.answer(written) } else { self.pace(reply, written) }
     }
 
     fn fallocate(&self, request: &Request, _: INodeNo, fh: FileHandle, offset: u64, length: u64,
@@ -264,7 +283,7 @@ impl Filesystem for Adapter {
             other if other.is_empty() => Allocation::Reserve { extends },
             _ => return reply.error(Errno::EOPNOTSUPP),
         };
-        reply.answer(self.session.allocate(&self.caller(request), handle(fh), offset, length, how));
+        self.pace(reply, self.session.allocate(&self.caller(request), handle(fh), offset, length, how));
     }
 
     fn lseek(&self, request: &Request, ino: INodeNo, _: FileHandle, offset: u64, whence: Whence,
@@ -273,10 +292,46 @@ impl Filesystem for Adapter {
         reply.answer(self.session.seek(node(ino), offset, to_hole, || self.caller(request)));
     }
 
-    fn release(&self, _: &Request, _: INodeNo, fh: FileHandle, _: OpenFlags, _: Option<LockOwner>,
-               _: bool, reply: ReplyEmpty) {
+    fn release(&self, _: &Request, ino: INodeNo, fh: FileHandle, _: OpenFlags,
+               _: Option<LockOwner>, _: bool, reply: ReplyEmpty) {
         self.session.release(handle(fh));
+        self.session.release_locks(node(ino), handle(fh));
         reply.ok();
+    }
+
+    fn flush(&self, _: &Request, ino: INodeNo, fh: FileHandle, owner: LockOwner, reply: ReplyEmpty) {
+        if !self.session.keeps_locks() {
+            // A kernel that sends this unasked then stops.
+            return reply.error(Errno::ENOSYS);
+        }
+        self.session.close_descriptor(node(ino), handle(fh), owner.0);
+        reply.ok();
+    }
+
+    fn getlk(&self, _: &Request, ino: INodeNo, fh: FileHandle, owner: LockOwner, start: u64,
+             end: u64, kind: LockType, reply: ReplyLock) {
+        let wanted = locks::request(fh, owner, Some((start, end)), kind, 0);
+        locks::describe(self.session.lock_in_the_way(node(ino), wanted), reply);
+    }
+
+    fn setlk(&self, request: &Request, ino: INodeNo, fh: FileHandle, owner: LockOwner, start: u64,
+             end: u64, kind: LockType, pid: u32, waits: bool, reply: ReplyEmpty) {
+        let wanted = locks::request(fh, owner, Some((start, end)), kind, pid);
+        self.session.lock(node(ino), wanted, (request.request_id().0, waits), locks::answer(reply));
+    }
+
+    fn flock(&self, request: &Request, ino: INodeNo, fh: FileHandle, owner: LockOwner,
+             kind: LockType, pid: u32, waits: bool, reply: ReplyEmpty) {
+        let wanted = locks::request(fh, owner, None, kind, pid);
+        self.session.lock(node(ino), wanted, (request.request_id().0, waits), locks::answer(reply));
+    }
+
+    fn interrupt(&self, _: &Request, interrupted: RequestId) -> Result<(), Errno> {
+        if !self.session.keeps_locks() {
+            return Err(Errno::ENOSYS);
+        }
+        self.session.interrupt(interrupted.0);
+        Ok(())
     }
 
     fn fsync(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
@@ -294,9 +349,11 @@ impl Filesystem for Adapter {
     fn readdirplus(&self, request: &Request, ino: INodeNo, fh: FileHandle, offset: u64,
                    mut reply: ReplyDirectoryPlus) {
         self.follow(request);
-        let (ttl, mut taken) = (self.name_ttl(ino), 0);
+        let (ttl, owner, mut taken) = (self.name_ttl(ino), self.session.owner, 0);
         let listed = self.session.read_dir(node(ino), handle(fh), offset, |entry| {
             let (name, attr) = (OsStr::from_bytes(entry.name), file_attr(entry.id, entry.inode));
+            let (uid, gid) = (owner.uid.unwrap_or(attr.uid), owner.gid.unwrap_or(attr.gid));
+            let attr = FileAttr { uid, gid, ..attr };
             let is_full = reply.add_with_ttls(entry.cookie, name, &TTL, &ttl, &attr, GENERATION);
             taken += usize::from(!is_full);
             !is_full
@@ -313,12 +370,12 @@ impl Filesystem for Adapter {
         reply.ok();
     }
 
-    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+    fn statfs(&self, _: &Request, ino: INodeNo, reply: ReplyStatfs) {
         const BLOCK: u32 = 4096;
-        match self.session.space() {
-            Ok((disk, room)) => {
-                let [total, free] = [disk.blocks() * disk.fragment_size(), room].map(|b| b / u64::from(BLOCK));
-                reply.statfs(total, free, free, total, free, BLOCK, 255, BLOCK);
+        match self.session.room(node(ino)) {
+            Ok(Room { total, free }) => {
+                let [blocks, left] = [total, free].map(|usage| usage.bytes / u64::from(BLOCK));
+                reply.statfs(blocks, left, left, total.files, free.files, BLOCK, 255, BLOCK);
             }
             Err(fault) => reply.error(errno(fault)),
         }
@@ -346,11 +403,11 @@ impl Filesystem for Adapter {
             _ => return reply.answer(Err(Code::EINVAL.into())),
         };
         let caller = self.caller(request);
-        reply.answer(self.session.set_xattr(&caller, node(ino), name.as_bytes(), Some(value), mode));
+        self.pace(reply, self.session.set_xattr(&caller, node(ino), name.as_bytes(), Some(value), mode));
     }
 
     fn removexattr(&self, request: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let (caller, name) = (self.caller(request), name.as_bytes());
-        reply.answer(self.session.set_xattr(&caller, node(ino), name, None, XattrMode::Replace));
+        self.pace(reply, self.session.set_xattr(&caller, node(ino), name, None, XattrMode::Replace));
     }
 }

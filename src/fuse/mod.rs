@@ -2,6 +2,8 @@
 
 mod adapter;
 mod follow;
+mod later;
+mod locks;
 mod notifier;
 mod reply;
 

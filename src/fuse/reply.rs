@@ -60,7 +60,8 @@ pub fn errno(fault: Fault) -> Errno {
 }
 
 fn open_flags(opened: &Opened) -> FopenFlags {
-    let mut flags = FopenFlags::FOPEN_NOFLUSH;
+    let mut flags = FopenFlags::empty();
+    flags.set(FopenFlags::FOPEN_NOFLUSH, !opened.reports_closing);
     flags.set(FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_CACHE_DIR, opened.keep_cache);
     flags.set(FopenFlags::FOPEN_DIRECT_IO, opened.is_direct);
     flags

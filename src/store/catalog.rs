@@ -233,6 +233,17 @@ pub(super) fn save_config(db: &Connection, tree: TreeId, json: &str) -> Result<(
     Ok(())
 }
 
+pub fn usage<T: serde::de::DeserializeOwned>(db: &Connection, tree: TreeId) -> Result<Option<T>> {
+    let mut query = db.prepare("SELECT usage FROM workspaces WHERE tree = ? AND usage NOT NULL")?;
+    Ok(query.query_map([tree.0], |row| from_blob(row, 0))?.next().transpose()?)
+}
+
+pub fn save_usage(db: &Connection, tree: TreeId, usage: &impl Serialize) -> Result<()> {
+    let update = "UPDATE workspaces SET usage = ?1 WHERE tree = ?2 AND usage IS NOT ?1";
+    db.execute(update, params![to_blob(usage)?, tree.0])?;
+    Ok(())
+}
+
 pub fn save_budget(db: &Connection, tree: TreeId, budget: Budget) -> Result<()> {
     let update = "UPDATE workspaces SET churn = ?1, next_horizon = ?2
         WHERE tree = ?3 AND (churn, next_horizon) != (?1, ?2)";

@@ -18,6 +18,8 @@ CREATE TABLE workspaces (
     -- The bytes superseded since next_horizon, up to which the next automatic collection reclaims.
     churn INTEGER NOT NULL DEFAULT 0,
     next_horizon INTEGER NOT NULL DEFAULT 0,
+    -- What its capped parts took when it last left memory.
+    usage BLOB,
     -- Of a fork: the state that it reads through to, and another that comparing with base needs.
     parent INTEGER,
     parent_seq INTEGER,

@@ -1,7 +1,7 @@
 use ignore::gitignore::GitignoreBuilder;
 use serde_json::{Value, json};
 
-use super::Class::{Hidden, ReadOnly, ReadWrite};
+use super::Class::{Ask, Hidden, ReadOnly, ReadWrite};
 use super::*;
 use crate::error::Reason;
 
@@ -39,6 +39,20 @@ fn the_default_view_guards_only_secrets_and_the_configuration() {
     }));
     expect(&lifted, ReadWrite, ".env wardfs.yaml");
     assert!(!lifted.hides_anything() && !lifted.snapshots());
+}
+
+#[test]
+fn an_agents_rules_only_tighten_the_workspaces() {
+    let shared = view(json!({"secrets": [".env"], "read_only": ["./docs"], "ask": ["./src/ci"]}));
+    let own = json!({"read_write": ["./src", "*.md", "./a/b"], "hidden": ["!.env", "./src/x"]});
+    let view = shared.for_agent("coder", &serde_json::from_value(own).unwrap()).unwrap();
+    expect(&view, ReadWrite, "src/a.rs a.md");
+    expect(&view, Ask, "src/ci/job");
+    expect(&view, ReadOnly, "docs/a.md other wardfs.yaml");
+    expect(&view, Hidden, ".env src/x/y");
+    assert_eq!(view.rule(standing(&view, "docs/a")), "read_only: ./docs");
+    assert_eq!(view.rule(standing(&view, "other")), "default: read_only (agent coder)");
+    assert!(view.may_create_dir(b"a") && !view.may_create_dir(b"src/ci"));
 }
 
 #[test]

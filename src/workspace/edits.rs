@@ -121,7 +121,7 @@ impl State {
         if self.edits.unsealed.get(&ino).is_some_and(|tallies| tallies.len() >= MOST_WRITERS) {
             self.seal(ino)?;
         }
-        let draft = self.draft(ino)?;
+        let (draft, weighed) = (self.draft(ino)?, self.weigh_file(ino)?);
         let node = self.tree.node(ino)?;
         node.is_preloaded = false;
         let inode = &mut node.inode;
@@ -143,6 +143,7 @@ impl State {
         }
         (inode.content.size, inode.allocated) = (size, allocated);
         (inode.mtime, inode.ctime) = (time, time);
+        self.recount(weighed);
         self.watchers.tell_others(tally.session, &Stale::Pages(ino, Some(range)));
         tally.session.inspect(|&session| self.lookups.note_change(session, ino));
         let tallies = self.edits.unsealed.entry(ino).or_default();

@@ -30,6 +30,7 @@ impl Workspaces {
             let (tree, seq) = (state.id.base(), state.base.seq);
             (state.base.clone(), state.tree.next_ino(), parent.hold(&mut state, tree, seq))
         };
+        let counts = parent.state.lock().counts_for_fork(point.id, point.seq)?;
         let (tree, seq) = (point.id.workspace(), point.seq);
         let lineage = Parent { tree, seq, anchor: base.anchor, is_base: point.id.is_base() };
         let config =
@@ -52,6 +53,7 @@ impl Workspaces {
             let mut state = fork.state.lock();
             state.commit(commit)?;
             state.base = Arc::new(base);
+            state.counts = counts.clone().filter(|_| state.policy.counts_as(&parent.policy()));
             drop(state);
             // It is listed only once its first event, and the parent's before it, are durable.
             self.store.sync()?;

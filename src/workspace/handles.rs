@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::watch::SessionId;
 use crate::audit::Origin;
@@ -26,6 +27,8 @@ pub struct Handle {
     pub access: Access,
     /// Its reads and writes go past the kernel's page cache.
     pub is_direct: bool,
+    /// An approval covers its writes.
+    pub is_approved: bool,
     /// Writes that the kernel makes on its own, from mappings, are put down to it.
     pub opener: Arc<Origin>,
 }
@@ -40,10 +43,10 @@ pub struct Handles {
 #[derive(Default)]
 struct OpenFile {
     handles: usize,
-    writers: usize,
     direct_writers: usize,
-    /// The one mount through which it is open for writing.
-    writer: Option<SessionId>,
+    /// The mounts through which it is open for writing, each with its handles. Only a lock lets a
+    /// second one in.
+    writers: SmallVec<[(SessionId, usize); 1]>,
 }
 
 impl Handles {
@@ -51,7 +54,10 @@ impl Handles {
         let file = self.files.entry(handle.ino).or_default();
         file.handles += 1;
         if handle.access != Access::Read {
-            (file.writers, file.writer) = (file.writers + 1, Some(handle.session));
+            match file.writers.iter_mut().find(|(session, _)| *session == handle.session) {
+                Some((_, handles)) => *handles += 1,
+                None => file.writers.push((handle.session, 1)),
+            }
             file.direct_writers += usize::from(handle.is_direct);
         }
         self.last += 1;
@@ -64,7 +70,10 @@ impl Handles {
         let file = self.files.get_mut(&handle.ino)?;
         file.handles -= 1;
         if handle.access != Access::Read {
-            file.writers -= 1;
+            file.writers.retain(|(session, handles)| {
+                *handles -= usize::from(*session == handle.session);
+                *handles > 0
+            });
             file.direct_writers -= usize::from(handle.is_direct);
         }
         if file.handles == 0 {
@@ -90,7 +99,15 @@ impl Handles {
     }
 
     pub fn writer(&self, ino: Ino) -> Option<SessionId> {
-        self.files.get(&ino).filter(|file| file.writers > 0)?.writer
+        self.writers(ino).next()
+    }
+
+    pub fn writers(&self, ino: Ino) -> impl Iterator<Item = SessionId> {
+        self.files.get(&ino).into_iter().flat_map(|file| &file.writers).map(|(session, _)| *session)
+    }
+
+    pub fn approve(&mut self, id: HandleId) {
+        self.open.entry(id).and_modify(|handle| handle.is_approved = true);
     }
 
     /// The files that may have dirty mapped pages, each with the mount that has them.

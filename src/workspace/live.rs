@@ -4,7 +4,7 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::smallvec;
 
 use super::directory::{Cookie, Directory};
@@ -24,9 +24,9 @@ pub struct Node {
     uses: u32,
     /// Whether the kernel was handed the file's bytes, and has not forgotten the file since.
     pub is_preloaded: bool,
-    /// A view in which all of its names are known to be writable, which spares weighing each of
-    /// many hard links for each of them.
-    pub only_writable_names_in: ViewId,
+    /// The view and the tree's era in which all of its names were found writable, which spares
+    /// weighing each of many hard links for each of them.
+    pub only_writable_names_in: (ViewId, u32),
 }
 
 impl Node {
@@ -36,7 +36,7 @@ impl Node {
             links,
             uses: 0,
             is_preloaded: false,
-            only_writable_names_in: ViewId::default(),
+            only_writable_names_in: Default::default(),
         })
     }
 }
@@ -53,13 +53,21 @@ pub struct LiveTree {
     orphans: HashMap<Ino, RawPath>,
     /// Emptied whenever a directory moves.
     pub placed_dirs: PlacedDirs,
+    /// Counts the times that it was emptied.
+    pub era: u32,
     next_ino: Ino,
 }
 
 impl LiveTree {
     pub fn new(store: Arc<Store>, id: TreeId, next_ino: Ino) -> Self {
         let (nodes, directories, orphans, placed_dirs) = Default::default();
-        Self { store, id, nodes, directories, orphans, placed_dirs, next_ino }
+        Self { store, id, nodes, directories, orphans, placed_dirs, era: 0, next_ino }
+    }
+
+    /// For a change that can alter how files stand without touching them.
+    pub fn forget_standings(&mut self) {
+        self.placed_dirs.clear();
+        self.era = self.era.wrapping_add(1);
     }
 
     /// The first number that no inode has had.
@@ -102,6 +110,18 @@ impl LiveTree {
     pub fn entry_after(&mut self, dir: Ino, cookie: Cookie) -> Result<Option<(Cookie, Name, Ino)>> {
         let next = self.directory(dir)?.after(cookie).next();
         Ok(next.map(|(cookie, name, ino)| (cookie, name.clone(), ino)))
+    }
+
+    /// Loads and returns all that is beneath a node.
+    pub fn descendants(&mut self, top: Ino) -> Result<HashSet<Ino>> {
+        let (mut found, mut pending) = (HashSet::default(), vec![top]);
+        while let Some(ino) = pending.pop() {
+            if self.node(ino)?.inode.is_dir() {
+                let children = self.directory(ino)?.after(0).map(|(.., child)| child);
+                pending.extend(children.filter(|child| found.insert(*child)));
+            }
+        }
+        Ok(found)
     }
 
     pub fn is_in_use(&self, ino: Ino) -> bool {
@@ -193,7 +213,7 @@ impl LiveTree {
             if let Some(node) = old.and_then(|old| self.loaded(old)) {
                 node.links.retain(|known| known != link);
                 if node.inode.is_dir() && node.inode.nlink > 0 {
-                    self.placed_dirs.clear();
+                    self.forget_standings();
                 }
             }
             if let Some(node) = ino.and_then(|ino| self.loaded(ino)) {

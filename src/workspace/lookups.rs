@@ -25,6 +25,7 @@ struct Known {
 #[derive(Default)]
 struct Kernel {
     agent: String,
+    shares_locks: bool,
     nodes: HashMap<Ino, Known>,
     /// The nodes of earlier states, each with its state and its references.
     frozen: HashMap<NodeId, (At, u64)>,
@@ -45,9 +46,9 @@ pub struct Lookups(HashMap<SessionId, Kernel>);
 
 impl Lookups {
     /// `at` is the state of a frozen mount.
-    pub fn begin(&mut self, session: SessionId, agent: String, at: Option<At>) {
+    pub fn begin(&mut self, session: SessionId, agent: String, at: Option<At>, shares_locks: bool) {
         let frozen = at.map(|at| (NodeId::TOP, (at, u64::MAX / 2))).into_iter().collect();
-        self.0.insert(session, Kernel { agent, frozen, ..Kernel::default() });
+        self.0.insert(session, Kernel { agent, shares_locks, frozen, ..Kernel::default() });
     }
 
     /// The mounts, each with its agent.
@@ -55,8 +56,12 @@ impl Lookups {
         self.0.iter().map(|(session, kernel)| (*session, kernel.agent.clone())).collect()
     }
 
+    pub fn has_mount_with_own_locks(&self) -> bool {
+        self.0.values().any(|kernel| !kernel.shares_locks)
+    }
+
     pub fn cached(&self, session: SessionId) -> Option<Cached> {
-        let Kernel { agent, nodes, frozen, missing } = self.0.get(&session)?;
+        let Kernel { agent, nodes, frozen, missing, .. } = self.0.get(&session)?;
         let top = (!frozen.contains_key(&NodeId::TOP)).then_some(&Ino::TOP);
         let live = nodes.keys().chain(top).map(|&ino| (ino.into(), None));
         let nodes = live.chain(frozen.iter().map(|(id, (at, _))| (*id, Some(*at)))).collect();

@@ -1,5 +1,6 @@
 //! Workspaces: live trees with their history. Nothing here needs a mount.
 
+mod approvals;
 mod base;
 mod create;
 mod directory;
@@ -12,6 +13,7 @@ mod handles;
 mod history;
 mod import;
 mod live;
+mod locks;
 mod lookups;
 mod policy;
 mod recording;
@@ -24,6 +26,8 @@ mod state;
 pub mod tasks;
 mod trim;
 mod upkeep;
+mod usage;
+mod views;
 mod watch;
 
 use std::sync::Arc;
@@ -58,6 +62,8 @@ pub struct Workspace {
     /// A handle for writing was released.
     writer_left: Condvar,
     is_snapshot_planned: AtomicBool,
+    /// Until when each agent's changes so far have used up its `rate_limit`.
+    paces: Mutex<foldhash::HashMap<String, std::time::Instant>>,
 }
 
 impl Workspace {
@@ -66,9 +72,19 @@ impl Workspace {
         let policy = Arc::new(Policy::new(listed.config.clone())?);
         let mut state = State::new(store.clone(), &listed, snapshots, policy.clone())?;
         state.steps.load(&state.facts)?;
+        state.load_counts()?;
         let (identity, policy, state) = (listed.identity, policy.into(), Mutex::new(state));
-        let (exchanging, writer_left, is_snapshot_planned) = Default::default();
-        Ok(Self { identity, store, policy, state, exchanging, writer_left, is_snapshot_planned })
+        let (exchanging, writer_left, is_snapshot_planned, paces) = Default::default();
+        Ok(Self {
+            identity,
+            store,
+            policy,
+            state,
+            exchanging,
+            writer_left,
+            is_snapshot_planned,
+            paces,
+        })
     }
 
     pub fn head(&self) -> Seq {

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Workspace;
-use super::session::{self, SNAPSHOTS};
+use super::session;
 use super::state::{Commit, State};
-use crate::api::Explanation;
+use super::usage::Cap;
 use crate::audit::{Field, Origin, Payload, kind};
 use crate::config::WorkspaceConfig;
 use crate::error::{Error, Reason, Result};
-use crate::path::RawPath;
-use crate::store::{Ino, Tree};
 use crate::view::View;
 
 pub struct Policy {
@@ -19,6 +17,7 @@ pub struct Policy {
     /// The workspace's own rules, which hold for every agent.
     pub shared: Arc<View>,
     agents: BTreeMap<String, Arc<View>>,
+    pub caps: Vec<Cap>,
 }
 
 impl Policy {
@@ -28,7 +27,7 @@ impl Policy {
         for (name, agent) in &config.agents {
             agents.insert(name.clone(), Arc::new(shared.for_agent(name, &agent.view)?));
         }
-        Ok(Self { config: Arc::new(config), shared, agents })
+        Ok(Self { caps: Cap::all_of(&config), config: Arc::new(config), shared, agents })
     }
 
     pub fn has_agents(&self) -> bool {
@@ -46,7 +45,18 @@ impl Policy {
         self.agents.values().chain(shared).map(|view| &**view)
     }
 
-    fn gives_same_view(&self, other: &Self, agent: &str) -> bool {
+    /// The views of the other agents.
+    pub fn other_views(&self, own: &View) -> impl Iterator<Item = &View> + use<'_> {
+        let own = own.id();
+        self.agents.values().map(|view| &**view).filter(move |view| view.id() != own)
+    }
+
+    pub fn rate_limit_of(&self, agent: &str) -> Option<u32> {
+        let own = self.config.agents.get(agent).and_then(|own| own.limits.rate_limit);
+        own.into_iter().chain(self.config.limits.rate_limit).min()
+    }
+
+    pub fn gives_same_view(&self, other: &Self, agent: &str) -> bool {
         let [own, others] = [self, other].map(|p| p.config.agents.get(agent).map(|a| &a.view));
         self.config.view == other.config.view && own == others
     }
@@ -137,45 +147,13 @@ impl Workspace {
         commit.effects.config = Some(stored.into());
         state.commit(commit)?;
 
+        state.counts.take_if(|_| !new.counts_as(&old));
         (state.policy, *self.policy.write()) = (new.clone(), new);
-        state.tree.placed_dirs.clear();
+        state.tree.forget_standings();
         for (session, stale) in stale {
+            state.withdraw_scratch(session, |_| true);
             stale.into_iter().for_each(|stale| state.watchers.tell(session, stale));
         }
         Ok(true)
-    }
-
-    /// Says which rule decides a path's class: for an agent, else under the workspace's own rules.
-    pub fn explain(&self, path: &RawPath, agent: Option<&str>) -> Result<Explanation> {
-        let view = agent.map_or_else(|| Ok(self.shared_view()), |agent| self.view(agent))?;
-        let tree = &mut self.state.lock().tree;
-        let found = tree.resolve(path)?;
-        if path.is_within(SNAPSHOTS)
-            && view.snapshots()
-            && tree.child(Ino::TOP, SNAPSHOTS)?.is_none()
-        {
-            let cause = format!(
-                "{path} is in {}, which is read-only and filtered like the live tree",
-                RawPath(SNAPSHOTS.to_vec())
-            );
-            return Err(Error::new(Reason::UnknownPath, cause)
-                .hint("explain the same path in the live tree"));
-        }
-        let (standing, via) = match found {
-            Some(ino) => {
-                let inode = tree.inode(ino)?;
-                let own = view.standing(path, inode.is_dir());
-                session::strictest(&view, tree, ino, &inode, own)?
-            }
-            None => (view.standing(path, false), None),
-        };
-        Ok(Explanation {
-            path: path.clone(),
-            agent: agent.map(str::to_owned),
-            class: standing.class(),
-            rule: view.rule(standing).to_owned(),
-            exists: found.is_some(),
-            via,
-        })
     }
 }

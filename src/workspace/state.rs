@@ -6,14 +6,18 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::approvals::ApprovalCache;
 use super::base::Base;
 use super::edits::Edits;
 use super::facts::Facts;
 use super::handles::Handles;
 use super::live::LiveTree;
+use super::locks::Locks;
 use super::lookups::Lookups;
 use super::policy::Policy;
+use super::session::ScratchFiles;
 use super::tasks::Steps;
+use super::usage::Counts;
 use super::watch::{SessionId, Watchers};
 use crate::audit::{Event, Origin, Outcome, Payload, kind};
 use crate::error::Result;
@@ -21,7 +25,6 @@ use crate::store::catalog::{Budget, Listed, Parent, Snapshot};
 use crate::store::{
     Demand, Edit, Effects, Ino, Record, Seq, Store, Submission, Time, Transaction, TreeId,
 };
-use crate::view::ViewId;
 
 pub struct State {
     pub store: Arc<Store>,
@@ -32,6 +35,11 @@ pub struct State {
     pub handles: Handles,
     pub watchers: Watchers,
     pub lookups: Lookups,
+    pub locks: Locks,
+    pub approvals: ApprovalCache,
+    pub scratch: ScratchFiles,
+    /// None until the tree has been counted.
+    pub counts: Option<Counts>,
     pub head: Seq,
     /// The time of the last event.
     pub micros: i64,
@@ -92,6 +100,10 @@ impl State {
             handles: Handles::default(),
             watchers: Watchers::default(),
             lookups: Lookups::default(),
+            locks: Locks::default(),
+            approvals: ApprovalCache::default(),
+            scratch: ScratchFiles::default(),
+            counts: None,
             head: listed.tip.head.seq,
             micros: listed.tip.micros,
             snapshots: snapshots.into_iter().map(|snapshot| (snapshot.seq, snapshot)).collect(),
@@ -108,6 +120,7 @@ impl State {
     pub fn commit(&mut self, commit: Commit) -> Result<Seq> {
         let Commit { kind, outcome, payload, origin, edit, mut effects, demand, session } = commit;
         let orphaned = self.tree.prepare(&effects)?;
+        let weighed = self.weigh_effects(&effects)?;
         let (seq, micros) = (self.head + 1, Time::now().micros().max(self.micros));
         if let Some(snapshot) = effects.snapshot.as_mut().filter(|snapshot| snapshot.seq == seq) {
             snapshot.micros = micros;
@@ -129,13 +142,14 @@ impl State {
         let first_new = self.tree.next_ino();
         self.budget.churn += self.tree.superseded_by(&effects);
         self.tree.apply(&effects, orphaned);
+        self.recount(weighed);
         self.watchers.announce(session, &mut self.tree, &effects, truncated);
         // Only a change that a view has not checked can give a file a name that is stricter in it.
         let is_unchecked = session.is_none() || self.policy.has_agents();
         for version in &effects.inodes {
             session.inspect(|&session| self.lookups.note_change(session, version.ino));
             if is_unchecked && let Some(node) = self.tree.loaded(version.ino) {
-                node.only_writable_names_in = ViewId::default();
+                node.only_writable_names_in = Default::default();
             }
         }
         for version in effects.inodes.iter().filter(|v| v.inode.nlink == 0 && v.ino < first_new) {
@@ -150,6 +164,7 @@ impl State {
             self.steps.note(outcome, origin);
         }
         self.snapshots.extend(effects.snapshot.map(|snapshot| (snapshot.seq, snapshot)));
+        self.approvals.note(&effects.facts);
         self.facts.apply(effects.facts);
         Ok(seq)
     }

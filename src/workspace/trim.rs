@@ -43,6 +43,7 @@ impl Workspaces {
     /// A failure only puts the next trimming off.
     pub(super) fn save_budget(&self, workspace: &Workspace) {
         let state = workspace.state.lock();
+        state.save_counts();
         drop(self.store.database().write(|db| catalog::save_budget(db, state.id, state.budget)));
     }
 

@@ -1,6 +1,7 @@
 //! One module for each command: its arguments, and a `run` that carries it out.
 
 mod apply;
+mod approvals;
 mod checkpoint;
 mod create;
 mod diff;
@@ -28,6 +29,7 @@ mod sync;
 mod undo;
 mod unmount;
 mod verify;
+mod view;
 
 use clap::Subcommand;
 
@@ -93,6 +95,14 @@ pub enum Command {
     Show(show::Args),
     /// Write the whole tree as plain files
     Export(export::Args),
+    /// Show the rules in force, or change them under live mounts
+    View(view::Args),
+    /// List the changes that an `ask` rule has refused
+    Approvals(approvals::ListArgs),
+    /// Let a refused change through when it is tried again
+    Approve(approvals::ApproveArgs),
+    /// Turn an approval down, or withdraw one that was granted
+    Deny(approvals::DenyArgs),
     /// Name the rule that decides what an agent may do with a path
     Explain(explain::Args),
     /// Print the record: who did what, oldest first
@@ -143,6 +153,10 @@ impl Command {
             Self::Diff(args) => diff::run(args, context),
             Self::Show(args) => show::run(args, context),
             Self::Export(args) => export::run(args, context),
+            Self::View(args) => view::run(args, context),
+            Self::Approvals(args) => approvals::list(args, context),
+            Self::Approve(args) => approvals::approve(args, context),
+            Self::Deny(args) => approvals::deny(args, context),
             Self::Explain(args) => explain::run(args, context),
             Self::Log(args) => log::run(args, context),
             Self::Record(args) => record::run(args, context),

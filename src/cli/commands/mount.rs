@@ -20,7 +20,7 @@ pub struct Args {
     /// An empty directory outside the workspace's root
     dir: PathBuf,
 
-    /// The agent's name in the record
+    /// Whose view to serve, and the agent's name in the record
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
 
@@ -32,13 +32,21 @@ pub struct Args {
     #[arg(long)]
     allow_other: bool,
 
+    /// Show every file as this user's, for a container that runs as that user
+    #[arg(long, requires = "allow_other", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
+    uid: Option<u32>,
+
+    /// Show every file as this group's
+    #[arg(long, requires = "allow_other", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
+    gid: Option<u32>,
+
     /// Have `wardfs serve` bring it back, until it is unmounted
     #[arg(long)]
     persist: bool,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
-    let Args { dir, agent, at, allow_other, persist } = args;
+    let Args { dir, agent, at, allow_other, uid, gid, persist } = args;
     let dir = mount_point::resolve(&dir)?;
     let mut client = context.client()?;
     let mount = client.call(Mount {
@@ -47,6 +55,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         agent,
         at,
         allow_other,
+        uid,
+        gid,
         persist,
         guard: true,
     })?;

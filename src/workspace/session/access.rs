@@ -7,7 +7,7 @@ use crate::config::Class;
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Frozen, Ino, Inode, Tree};
-use crate::view::{Standing, View, ViewId};
+use crate::view::{Standing, View};
 use crate::workspace::live::{LiveTree, PlacedDirs};
 
 pub const MAX_NAME: usize = 255;
@@ -19,9 +19,11 @@ pub trait Weighed: Tree {
         None
     }
 
-    fn only_writable_names_in(&mut self, _ino: Ino) -> Option<&mut ViewId> {
-        None
+    fn has_only_writable_names(&mut self, _view: &View, _ino: Ino) -> bool {
+        false
     }
+
+    fn note_only_writable_names(&mut self, _view: &View, _ino: Ino) {}
 }
 
 impl Weighed for Frozen<'_> {}
@@ -31,8 +33,14 @@ impl Weighed for LiveTree {
         Some(&mut self.placed_dirs)
     }
 
-    fn only_writable_names_in(&mut self, ino: Ino) -> Option<&mut ViewId> {
-        self.loaded(ino).map(|node| &mut node.only_writable_names_in)
+    fn has_only_writable_names(&mut self, view: &View, ino: Ino) -> bool {
+        let now = (view.id(), self.era);
+        self.loaded(ino).is_some_and(|node| node.only_writable_names_in == now)
+    }
+
+    fn note_only_writable_names(&mut self, view: &View, ino: Ino) {
+        let now = (view.id(), self.era);
+        self.loaded(ino).into_iter().for_each(|node| node.only_writable_names_in = now);
     }
 }
 
@@ -128,9 +136,7 @@ pub fn strictest(
     own: Standing,
 ) -> Result<(Standing, Option<RawPath>)> {
     let mut strictest = (own, None);
-    if inode.has_other_names()
-        && tree.only_writable_names_in(ino).is_none_or(|known| *known != view.id())
-    {
+    if inode.has_other_names() && !tree.has_only_writable_names(view, ino) {
         for link in tree.links(ino)? {
             let path = tree.path(link.dir)?.join(&link.name);
             let standing = view.standing(&path, false);
@@ -138,10 +144,8 @@ pub fn strictest(
                 strictest = (standing, Some(path));
             }
         }
-        if strictest.0.class() == Class::ReadWrite
-            && let Some(known) = tree.only_writable_names_in(ino)
-        {
-            *known = view.id();
+        if strictest.0.class() == Class::ReadWrite {
+            tree.note_only_writable_names(view, ino);
         }
     }
     Ok(strictest)
@@ -156,12 +160,6 @@ pub fn require_visible(view: &View, standing: Standing) -> FsResult<()> {
         Class::Hidden => Err(deny(view, standing, Errno::ENOENT, None)),
         _ => Ok(()),
     }
-}
-
-/// For changing a file that exists.
-pub fn require_writable(view: &View, standing: Standing) -> FsResult<()> {
-    require_visible(view, standing)?;
-    require_creatable(view, standing)
 }
 
 /// For putting something at a name.

@@ -2,7 +2,7 @@
 
 use nix::errno::Errno;
 
-use super::access::require_writable;
+use super::access::Placed;
 use super::fault::FsResult;
 use super::frozen::Node;
 use super::operation::Operation;
@@ -10,6 +10,8 @@ use super::{Attr, Caller, NodeId, Session};
 use crate::audit::kind;
 use crate::path::RawPath;
 use crate::store::{ContentIs, Demand, Edit, Ino, Inode, MAX_FILE_SIZE, Time, Tree};
+use crate::view::Class;
+use crate::workspace::handles::Handle;
 use crate::workspace::state::State;
 
 /// Of one file's names and values together; every version of the file carries them.
@@ -60,7 +62,9 @@ impl Session {
     }
 
     pub fn attr(&self, id: NodeId) -> FsResult<Attr> {
-        Ok(Attr { id, inode: self.inode(&mut self.workspace.state.lock(), id)? })
+        let state = &mut *self.workspace.state.lock();
+        let inode = self.inode(state, id)?;
+        Ok(self.present(state, Attr { id, inode }))
     }
 
     /// For a symlink's target and extended attributes, which are contents of a kind.
@@ -74,10 +78,14 @@ impl Session {
         id: NodeId,
         changes: AttributeChanges,
     ) -> FsResult<Attr> {
+        // The presented owner stands for whoever owns the file.
+        let uid = changes.uid.filter(|&uid| Some(uid) != self.owner.uid);
+        let gid = changes.gid.filter(|&gid| Some(gid) != self.owner.gid);
+        let changes = AttributeChanges { uid, gid, ..changes };
         let kind = if changes.size.is_some() { kind::TRUNCATE } else { kind::SETATTR };
         self.operate(caller, kind, |op| {
             let file = op.target(id)?;
-            require_writable(op.view, file.standing)?;
+            op.require_adjustable(&file)?;
             op.set_attributes(file.ino, changes)?;
             op.attr(file.ino)
         })
@@ -107,7 +115,7 @@ impl Session {
         self.operate(caller, kind::SETATTR, |op| {
             let file = op.target(id)?;
             op.note("xattr", &name);
-            require_writable(op.view, file.standing)?;
+            op.require_adjustable(&file)?;
             let mut inode = file.inode;
             match (mode, inode.xattrs().contains_key(&name)) {
                 (XattrMode::Create, true) => return Err(Errno::EEXIST.into()),
@@ -131,6 +139,22 @@ impl Session {
 }
 
 impl Operation<'_> {
+    /// A process that is writing a file by approval may also set its size and attributes.
+    fn require_adjustable(&mut self, file: &Placed) -> FsResult<()> {
+        let caller = (self.session.id, self.caller.origin.actor.pid);
+        let is_writing_it = |handle: &Handle| {
+            handle.is_approved
+                && handle.ino == file.ino
+                && (handle.session, handle.opener.actor.pid) == caller
+        };
+        if file.standing.class() == Class::Ask
+            && self.state.handles.iter().any(|(_, handle)| is_writing_it(handle))
+        {
+            return Ok(());
+        }
+        self.require_writable(file)
+    }
+
     pub fn note_mode(&mut self, mode: u32) {
         self.note("mode", format!("{:04o}", mode & 0o7777));
     }
@@ -186,6 +210,7 @@ impl Operation<'_> {
             inode if !inode.is_file() => return Err(Errno::EINVAL.into()),
             _ => self.note("size", size),
         }
+        self.require_quota_to_resize(ino, size)?;
         self.state.seal(ino)?;
         (inode.content.size, inode.allocated, inode.mtime) =
             (size, inode.allocated.min(size), self.now);

@@ -1,10 +1,9 @@
 //! Operations that add a name.
 
 use nix::errno::Errno;
+use nix::unistd::{getegid, geteuid};
 
-use super::access::{
-    Placed, require_creatable, require_no_detour, require_not_loosened, require_writable,
-};
+use super::access::{Placed, require_creatable, require_no_detour};
 use super::fault::FsResult;
 use super::open::{Opened, access};
 use super::operation::{Operation, Slot};
@@ -12,6 +11,7 @@ use super::{Attr, Caller, NodeId, Session};
 use crate::audit::kind;
 use crate::path::RawPath;
 use crate::store::{ContentIs, Demand, Ino, Inode, InodeVersion, MAX_DEPTH};
+use crate::view::Class;
 
 /// Each operation on a file weighs all of its names.
 const MAX_LINKS: u32 = 4096;
@@ -39,7 +39,8 @@ impl Session {
     /// Makes a file of any type.
     pub fn make(&self, caller: &Caller, dir: NodeId, name: &[u8], new: NewNode) -> FsResult<Attr> {
         self.operate(caller, new.event_kind(), |op| {
-            let ino = op.make(dir, name, new, Errno::EEXIST)?;
+            let slot = op.slot(dir, name)?;
+            let ino = op.make(&slot, new, Errno::EEXIST)?;
             op.hand_out(ino)
         })
     }
@@ -57,13 +58,21 @@ impl Session {
         // the kernel look again and open that file.
         let if_taken = if flags & libc::O_EXCL == 0 { Errno::ESTALE } else { Errno::EEXIST };
         self.operate(caller, kind::CREATE, |op| {
-            let ino = op.make(
-                dir,
-                name,
-                NewNode { mode: libc::S_IFREG | mode, ..NewNode::default() },
-                if_taken,
-            )?;
-            Ok((op.hand_out(ino)?, op.add_handle(ino, access(flags))))
+            let slot = op.slot(dir, name)?;
+            let is_asked = slot.standing(op.view, false).class() == Class::Ask;
+            let ino =
+                if is_asked && slot.existing.is_none() && op.is_for_scratch(&slot, mode, flags)? {
+                    let ino = op.make_unnamed(&slot, mode)?;
+                    op.name_scratch(slot.link, ino);
+                    ino
+                } else {
+                    op.make(
+                        &slot,
+                        NewNode { mode: libc::S_IFREG | mode, ..NewNode::default() },
+                        if_taken,
+                    )?
+                };
+            Ok((op.hand_out(ino)?, op.add_handle(ino, access(flags), is_asked)))
         })
     }
 
@@ -77,14 +86,13 @@ impl Session {
     ) -> FsResult<(Attr, Opened)> {
         self.operate(caller, kind::CREATE, |op| {
             let slot = op.slot(dir, format!("#{}", op.state.tree.next_ino().0).as_bytes())?;
-            require_creatable(op.view, slot.standing(op.view, false))?;
-            let inode = op
-                .new_inode(&slot.dir, NewNode { mode: libc::S_IFREG | mode, ..NewNode::default() });
-            op.note("unlinked", true);
-            let ino = op.add_inode(Inode { nlink: 0, ..inode });
-            op.commit(Demand::Grows)?;
-            op.state.tree.name_orphan(ino, slot.path);
-            Ok((op.hand_out(ino)?, op.add_handle(ino, access(flags))))
+            let standing = slot.standing(op.view, false);
+            let is_asked = standing.class() == Class::Ask;
+            if !is_asked {
+                require_creatable(op.view, standing)?;
+            }
+            let ino = op.make_unnamed(&slot, mode)?;
+            Ok((op.hand_out(ino)?, op.add_handle(ino, access(flags), is_asked)))
         })
     }
 
@@ -92,11 +100,7 @@ impl Session {
         self.operate(caller, kind::LINK, |op| {
             let (file, slot) = (op.target(id), op.slot(dir, name));
             let (file, slot) = (file?, slot?);
-            let standing = slot.standing(op.view, false);
-            slot.require_not_hidden(op.view, false)?;
-            require_not_loosened(op.view, file.standing, standing)?;
-            require_creatable(op.view, standing)?;
-            require_writable(op.view, file.standing)?;
+            op.require_linkable(&file, &slot)?;
             match &file.inode {
                 _ if slot.existing.is_some() => return Err(Errno::EEXIST.into()),
                 inode if inode.is_dir() => return Err(Errno::EPERM.into()),
@@ -106,7 +110,7 @@ impl Session {
                 }
                 _ => {}
             }
-            require_no_detour(op.view, &slot.path, &file.inode)?;
+            op.require_quota_to_name(&file, &slot)?;
             op.set_entry(&slot, Some((file.ino, &file.inode)))?;
             op.change(file.ino, |inode| inode.nlink += 1)?;
             op.commit(Demand::Grows)?;
@@ -121,24 +125,37 @@ fn was_never_named(file: &Placed) -> bool {
 }
 
 impl Operation<'_> {
-    fn make(&mut self, dir: NodeId, name: &[u8], new: NewNode, if_taken: Errno) -> FsResult<Ino> {
-        let slot = self.slot(dir, name)?;
+    fn make(&mut self, slot: &Slot, new: NewNode, if_taken: Errno) -> FsResult<Ino> {
         let inode = self.new_inode(&slot.dir, new);
-        self.require_room(&slot, inode.is_dir(), if_taken)?;
-        require_no_detour(self.view, &slot.path, &inode)?;
+        self.require_room(slot, inode.is_dir(), if_taken)?;
+        for view in self.policy.other_views(self.view).chain([self.view]) {
+            require_no_detour(view, &slot.path, &inode)?;
+        }
+        self.require_quota_to_make(&slot.path, inode.is_dir())?;
         let ino = self.add_inode(inode.clone());
-        self.set_entry(&slot, Some((ino, &inode)))?;
+        self.set_entry(slot, Some((ino, &inode)))?;
         self.commit(Demand::Grows)?;
         Ok(ino)
     }
 
-    fn require_room(&self, slot: &Slot, is_dir: bool, if_taken: Errno) -> FsResult<()> {
+    fn make_unnamed(&mut self, slot: &Slot, mode: u32) -> FsResult<Ino> {
+        let new = NewNode { mode: libc::S_IFREG | mode, ..NewNode::default() };
+        let inode = self.new_inode(&slot.dir, new);
+        self.note("unlinked", true);
+        self.require_quota_to_make(&slot.path, false)?;
+        let ino = self.add_inode(Inode { nlink: 0, ..inode });
+        self.commit(Demand::Grows)?;
+        self.state.tree.name_orphan(ino, slot.path.clone());
+        Ok(ino)
+    }
+
+    fn require_room(&mut self, slot: &Slot, is_dir: bool, if_taken: Errno) -> FsResult<()> {
         slot.require_not_hidden(self.view, is_dir)?;
         if slot.existing.is_some() {
             return Err(if_taken.into());
         }
         if !(is_dir && self.view.may_create_dir(&slot.path)) {
-            require_creatable(self.view, slot.standing(self.view, is_dir))?;
+            self.require_creatable(&slot.path, slot.standing(self.view, is_dir))?;
         }
         if is_dir && slot.path.components().count() > MAX_DEPTH {
             return Err(Errno::ENAMETOOLONG.into());
@@ -147,10 +164,10 @@ impl Operation<'_> {
     }
 
     fn new_inode(&mut self, dir: &Placed, new: NewNode) -> Inode {
-        let mut inode = Inode {
-            rdev: new.rdev,
-            ..Inode::new(new.mode, self.caller.uid, self.caller.gid, self.now)
-        };
+        // A presented owner exists only in its mount.
+        let uid = self.session.owner.uid.map_or(self.caller.uid, |_| geteuid().as_raw());
+        let gid = self.session.owner.gid.map_or(self.caller.gid, |_| getegid().as_raw());
+        let mut inode = Inode { rdev: new.rdev, ..Inode::new(new.mode, uid, gid, self.now) };
         if dir.inode.mode & libc::S_ISGID != 0 {
             inode.gid = dir.inode.gid;
             inode.mode |= if inode.is_dir() { libc::S_ISGID } else { 0 };

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 
 use nix::errno::Errno;
 
-use super::access::{Placed, require_writable};
+use super::access::Placed;
 use super::attributes::{AttributeChanges, unprivileged};
 use super::fault::FsResult;
 use super::frozen::Node;
@@ -186,19 +186,19 @@ impl Session {
     fn operate_on_handle(
         &self,
         caller: &Caller,
-        handle: HandleId,
+        id: HandleId,
         mut body: impl FnMut(&mut Operation, Ino) -> FsResult<()>,
     ) -> FsResult<()> {
         self.operate(caller, kind::WRITE, |op| {
-            let handle =
-                op.state.handles.get(handle).filter(|handle| handle.access != Access::Read);
+            let handle = op.state.handles.get(id).filter(|handle| handle.access != Access::Read);
             let ino = handle.ok_or(Errno::EBADF)?.ino;
-            if self.must_check_again(op.state) {
-                let file = Placed::of(op.view, &mut op.state.tree, ino)?;
-                require_writable(op.view, file.standing)
-                    .inspect_err(|_| op.concerns(&file.path))?;
-            }
-            body(op, ino)
+            let allowed = if self.must_check_again(op.state) {
+                op.require_still_writable(id, ino)
+            } else {
+                Ok(())
+            };
+            allowed
+                .and_then(|()| body(op, ino))
                 .inspect_err(|_| drop(op.payload.path.is_none().then(|| op.target(ino.into()))))
         })
     }
@@ -210,7 +210,25 @@ fn checked_range(offset: u64, length: u64) -> FsResult<Range<u64>> {
 }
 
 impl Operation<'_> {
+    /// A handle on a file that has come under an `ask` rule needs approval as a new one would.
+    fn require_still_writable(&mut self, handle: HandleId, ino: Ino) -> FsResult<()> {
+        let file = Placed::of(self.view, &mut self.state.tree, ino)?;
+        self.require_writable(&file)?;
+        if self.state.handles.get(handle).is_some_and(|handle| handle.is_approved) {
+            self.asked = None;
+        } else if self.asked.is_some() {
+            self.concerns(&file.path);
+            self.follow_with(kind::OPEN);
+            self.note("access", "write");
+            self.commit(Demand::Modest)?;
+            self.follow_with(kind::WRITE);
+            self.state.handles.approve(handle);
+        }
+        Ok(())
+    }
+
     fn write(&mut self, handle: HandleId, edit: Edit, data: &[u8], demand: Demand) -> FsResult<()> {
+        self.require_quota_to_resize(edit.ino, edit.size)?;
         let (origin, bytes) = (self.caller.origin.clone(), edit.range.end - edit.range.start);
         let tally = Tally { session: Some(self.session.id), handle, origin, bytes };
         Ok(self.state.write(edit, data, demand, tally)?)

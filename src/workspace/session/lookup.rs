@@ -12,6 +12,7 @@ use super::{Attr, Caller, NodeId, Session};
 use crate::audit::kind;
 use crate::path::RawPath;
 use crate::store::{Demand, Ino, Inode, Seq, Tree};
+use crate::view::View;
 use crate::workspace::HandleId;
 use crate::workspace::directory::FIRST_COOKIE;
 use crate::workspace::state::State;
@@ -47,23 +48,24 @@ impl Session {
             return Err(Errno::ENAMETOOLONG.into());
         }
         let mut state = self.workspace.state.lock();
-        let found = self.find(&mut state, dir, name)?;
-        match &found {
-            Found::Visible(Some(attr)) => self.count_lookup(&mut state, attr.id),
+        match self.find(&mut state, dir, name)? {
+            Found::Visible(Some(attr)) => {
+                self.count_lookup(&mut state, attr.id);
+                Ok(Some(self.present(&state, attr)))
+            }
             Found::Visible(None) => {
                 let is_live = matches!(self.node(dir)?, Node::Live(_));
                 state.lookups.add_missing(self.id, dir, name, is_live);
+                Ok(None)
             }
-            Found::Hidden { .. } => {}
-        }
-        drop(state);
-        match found {
-            Found::Visible(attr) => Ok(attr),
-            Found::Hidden { path, refusal, at } => self.operate(&caller(), kind::LOOKUP, |op| {
-                op.concerns(&path);
-                at.inspect(|&seq| op.note("at", seq));
-                Err(refusal.clone())
-            }),
+            Found::Hidden { path, refusal, at } => {
+                drop(state);
+                self.operate(&caller(), kind::LOOKUP, |op| {
+                    op.concerns(&path);
+                    at.inspect(|&seq| op.note("at", seq));
+                    Err(refusal.clone())
+                })
+            }
         }
     }
 
@@ -76,6 +78,21 @@ impl Session {
         }
     }
 
+    /// What a name leads to in this mount: a file of the live tree, else a scratch file.
+    pub(super) fn find_live(
+        &self,
+        view: &View,
+        state: &mut State,
+        dir: &Placed,
+        name: &[u8],
+    ) -> FsResult<Option<Placed>> {
+        if let Some(found) = dir.find(view, &mut state.tree, name)? {
+            return Ok(Some(found));
+        }
+        let scratch = state.scratch.find(self.id, dir.ino, name);
+        Ok(scratch.map(|ino| Placed::of(view, &mut state.tree, ino)).transpose()?)
+    }
+
     fn find(&self, state: &mut State, dir: NodeId, name: &[u8]) -> FsResult<Found> {
         let view = &*state.policy.view_of(&self.agent).clone();
         let node = self.node(dir)?;
@@ -83,7 +100,7 @@ impl Session {
             Node::Snapshots => return Ok(Found::Visible(self.find_snapshot(state, name)?)),
             Node::Live(ino) => {
                 let parent = Placed::of(view, &mut state.tree, ino)?;
-                let child = parent.find(view, &mut state.tree, name)?;
+                let child = self.find_live(view, state, &parent, name)?;
                 (parent, child, None)
             }
             Node::Frozen(node) => {

@@ -1,15 +1,20 @@
 //! What one mount does with a workspace: the operations of a filesystem, under a view.
 
 mod access;
+mod asking;
 mod attributes;
 mod create;
 mod fault;
 mod frozen;
 mod io;
+mod limits;
+mod locking;
 mod lookup;
+mod moves;
 mod open;
 mod operation;
 mod remove;
+mod scratch;
 mod withdraw;
 
 use std::sync::Arc;
@@ -24,13 +29,19 @@ pub use self::create::NewNode;
 pub use self::fault::{Fault, FsResult};
 pub use self::frozen::SNAPSHOTS;
 pub use self::io::{Allocation, WriteRequest};
+pub use self::limits::Room;
+pub use self::locking::{LockMode, LockRequest};
 pub use self::lookup::DirEntry;
 pub use self::open::Opened;
 pub use self::remove::RenameMode;
+pub(super) use self::scratch::ScratchFiles;
 pub(super) use self::withdraw::outdated_by;
+pub use super::locks::END_OF_FILE;
 
+use self::asking::Save;
 use self::frozen::Past;
 use super::policy::Policy;
+use super::state::State;
 use super::watch::{SessionId, Stale};
 use super::{Held, Workspace, Workspaces};
 use crate::audit::Origin;
@@ -90,6 +101,9 @@ pub struct Session {
     pub owner: Owner,
     /// The policy under which the mount began.
     first_policy: Arc<Policy>,
+    /// The files from this one on were made since.
+    first_new_ino: Ino,
+    saves: Mutex<Vec<Save>>,
     /// The state that a read-only mount shows.
     at: Option<Held>,
     past: Mutex<Past>,
@@ -109,7 +123,8 @@ impl Session {
         let first_policy = state.policy.clone();
         let agent = first_policy.config.agent_named(agent.as_deref())?.name;
         let id = state.watchers.add(stale);
-        state.lookups.begin(id, agent.clone(), frozen);
+        state.lookups.begin(id, agent.clone(), frozen, first_policy.has_agents());
+        let first_new_ino = state.tree.next_ino();
         drop(state);
         let (past, may_write_direct) = (Mutex::new(Past::new(frozen)), false.into());
         Ok(Self {
@@ -119,10 +134,20 @@ impl Session {
             agent,
             owner,
             first_policy,
+            first_new_ino,
+            saves: Mutex::default(),
             at,
             past,
             may_write_direct,
         })
+    }
+
+    /// A file's attributes as this mount shows them.
+    fn present(&self, state: &State, Attr { id, inode }: Attr) -> Attr {
+        let (uid, gid) = (self.owner.uid.unwrap_or(inode.uid), self.owner.gid.unwrap_or(inode.gid));
+        let nlink =
+            if inode.nlink == 0 { state.scratch.holds(Ino(id.0)).into() } else { inode.nlink };
+        Attr { id, inode: Inode { uid, gid, nlink, ..inode } }
     }
 
     /// Releases what the kernel left open, and stops hearing of changes.
@@ -133,12 +158,9 @@ impl Session {
         for id in Vec::from_iter(own.map(|(id, _)| id)) {
             self.release_locked(&mut state, id);
         }
+        self.end_locks(&mut state);
+        state.withdraw_scratch(self.id, |_| true);
         state.drop_all_lookups(self.id);
-    }
-
-    /// The disk's figures, and the bytes of it that files may still take.
-    pub fn space(&self) -> FsResult<(nix::sys::statvfs::Statvfs, u64)> {
-        Ok(self.workspace.store.space().measure()?)
     }
 }
 

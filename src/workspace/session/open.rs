@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use parking_lot::MutexGuard;
 
-use super::access::{require_visible, require_writable};
+use super::access::require_visible;
 use super::attributes::AttributeChanges;
 use super::fault::{Fault, FsResult};
 use super::frozen::Node;
@@ -14,13 +14,18 @@ use super::operation::Operation;
 use super::{Caller, NodeId, Session};
 use crate::audit::kind;
 use crate::store::{Demand, Ino};
+use crate::view::Class;
+use crate::workspace::Workspace;
 use crate::workspace::handles::{Access, Handle, HandleId};
 use crate::workspace::state::State;
+use crate::workspace::watch::SessionId;
 
 /// Mounts have separate page caches, so a file is open for writing through one at a time.
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(2);
 /// Bounded, because the kernel may be holding a notification back for this very caller.
 const WAIT_FOR_KERNEL: Duration = Duration::from_secs(1);
+/// Above the number of any live handle.
+const FROZEN_HANDLES: u64 = 1 << 63;
 /// The kernel's own flag on an open for `execve`.
 const FOR_EXEC: i32 = 0x20;
 
@@ -31,11 +36,13 @@ pub struct Opened {
     pub keep_cache: bool,
     /// Whether reads and writes should go past the kernel's page cache.
     pub is_direct: bool,
+    /// Whether the closing of each descriptor must be reported, since it ends locks.
+    pub reports_closing: bool,
 }
 
 impl Opened {
     pub(super) fn cached(handle: HandleId) -> Self {
-        Self { handle, keep_cache: true, is_direct: false }
+        Self { handle, keep_cache: true, is_direct: false, reports_closing: false }
     }
 }
 
@@ -98,18 +105,26 @@ impl Session {
                 opened => break opened?,
             }
             let mut state = self.workspace.state.lock();
-            if state.handles.writer(ino).is_some_and(|writer| writer != self.id) {
+            if self.must_wait_to_write(&state, ino) {
                 self.workspace.writer_left.wait_until(&mut state, deadline);
             }
         };
-        let mut state = self.workspace.state.lock();
-        let (changes, told) =
-            (state.lookups.changes_elsewhere(self.id, ino), state.watchers.barrier_in(self.id));
-        let has_heard = MutexGuard::unlocked(&mut state, || told.wait_at_most(WAIT_FOR_KERNEL));
-        if has_heard {
-            state.lookups.catch_up(self.id, ino, changes);
-        }
-        Ok(Opened { keep_cache: has_heard, ..opened })
+        Ok(Opened { keep_cache: self.workspace.wait_for_kernel(self.id, ino), ..opened })
+    }
+
+    /// A file that is locked whole may be open for writing through several mounts: its writers take
+    /// turns, and the next must have it open in order to wait for the lock.
+    fn must_wait_to_write(&self, state: &State, ino: Ino) -> bool {
+        state.handles.writers(ino).any(|writer| writer != self.id)
+            && !(self.keeps_locks() && state.locks.is_taken_whole((ino.into(), None)))
+    }
+
+    /// Such a handle needs no state, only a number that its locks can belong to.
+    fn open_frozen(&self) -> Opened {
+        let mut past = self.past.lock();
+        past.last_handle += 1;
+        let handle = HandleId(FROZEN_HANDLES + past.last_handle);
+        Opened { reports_closing: self.keeps_locks(), ..Opened::cached(handle) }
     }
 
     pub fn release(&self, handle: HandleId) {
@@ -144,6 +159,20 @@ impl Session {
     }
 }
 
+impl Workspace {
+    /// Waits for a mount's kernel to drop what others have made untrue of a file. False if it has not.
+    pub(super) fn wait_for_kernel(&self, session: SessionId, ino: Ino) -> bool {
+        let mut state = self.state.lock();
+        let (changes, told) =
+            (state.lookups.changes_elsewhere(session, ino), state.watchers.barrier_in(session));
+        let has_heard = MutexGuard::unlocked(&mut state, || told.wait_at_most(WAIT_FOR_KERNEL));
+        if has_heard {
+            state.lookups.catch_up(session, ino, changes);
+        }
+        has_heard
+    }
+}
+
 impl Operation<'_> {
     fn open(
         &mut self,
@@ -161,14 +190,14 @@ impl Operation<'_> {
         if !writes && let Node::Frozen(node) = self.session.node(id)? {
             self.payload.content = Some(self.frozen_target(node)?.inode.content.id());
             self.commit(Demand::Modest)?;
-            return Ok(Opened::cached(HandleId::default()));
+            return Ok(self.session.open_frozen());
         }
 
         let file = self.target(id)?;
         require_visible(self.view, file.standing)?;
         if writes {
-            require_writable(self.view, file.standing)?;
-            if self.state.handles.writer(file.ino).is_some_and(|writer| writer != self.session.id) {
+            self.require_writable(&file)?;
+            if self.session.must_wait_to_write(self.state, file.ino) {
                 return Err(if_busy);
             }
         }
@@ -182,13 +211,13 @@ impl Operation<'_> {
                 AttributeChanges { size: Some(0), drop_privileges, ..AttributeChanges::default() };
             self.set_attributes(file.ino, changes)?;
         }
-        Ok(self.add_handle(file.ino, access))
+        Ok(self.add_handle(file.ino, access, writes && file.standing.class() == Class::Ask))
     }
 
     /// A handle that only writes needs no cache, and without one the kernel neither splits writes
     /// at pages nor asks for `security.capability` first. Whoever opens the file meanwhile goes
     /// without it too, since a cached last page could lag behind the file's size.
-    pub fn add_handle(&mut self, ino: Ino, access: Access) -> Opened {
+    pub fn add_handle(&mut self, ino: Ino, access: Access, is_approved: bool) -> Opened {
         self.is_writing = access != Access::Read;
         let handles = &self.state.handles;
         let is_lone_writer = access == Access::Write && handles.count(ino) == 0;
@@ -196,7 +225,9 @@ impl Operation<'_> {
             || (is_lone_writer && self.session.may_write_direct.load(Ordering::Relaxed));
         self.state.tree.add_use(ino);
         let (session, opener) = (self.session.id, self.caller.origin.clone());
-        let handle = self.state.handles.add(Handle { ino, session, access, is_direct, opener });
-        Opened { is_direct, ..Opened::cached(handle) }
+        let is_approved = is_approved && access != Access::Read;
+        let handle =
+            self.state.handles.add(Handle { ino, session, access, is_direct, is_approved, opener });
+        Opened { is_direct, reports_closing: self.session.keeps_locks(), ..Opened::cached(handle) }
     }
 }

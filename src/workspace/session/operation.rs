@@ -3,19 +3,23 @@
 use nix::errno::Errno;
 
 use super::access::{MAX_NAME, Placed, require_creatable, require_visible};
+use super::asking::Asked;
 use super::fault::{Fault, FsResult};
 use super::frozen::{FrozenNode, Node, is_snapshots_name, place_frozen};
 use super::{Attr, Caller, NodeId, Session};
 use crate::audit::Payload;
 use crate::error::Result;
 use crate::path::RawPath;
+use crate::store::facts::FactChange;
 use crate::store::{Demand, Edit, Effects, Ino, Inode, Link, Time};
 use crate::view::{Standing, View};
+use crate::workspace::policy::Policy;
 use crate::workspace::state::{Commit, State};
 use crate::workspace::upkeep::Remedy;
 
 pub struct Operation<'a> {
     pub session: &'a Session,
+    pub policy: &'a Policy,
     pub view: &'a View,
     pub state: &'a mut State,
     pub caller: &'a Caller,
@@ -26,6 +30,11 @@ pub struct Operation<'a> {
     /// It writes through a handle, or makes one for writing.
     pub is_writing: bool,
     pub now: Time,
+    pub asked: Option<Asked>,
+    /// The approval that its refusal files.
+    pub filed: Option<FactChange>,
+    /// The scratch names that end with its commit.
+    pub scratch_gone: Vec<Link>,
 }
 
 /// A name in a live directory, and what it leads to.
@@ -37,6 +46,11 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// Whether the name is one that only this mount has.
+    pub fn is_scratch(&self) -> bool {
+        self.existing.as_ref().is_some_and(|file| file.inode.nlink == 0)
+    }
+
     /// How a directory or another file would stand under this name.
     pub fn standing(&self, view: &View, is_dir: bool) -> Standing {
         view.enter(self.dir.standing, &self.path, is_dir)
@@ -71,6 +85,7 @@ impl Session {
             let (view, now) = (policy.view_of(&self.agent), Time::now());
             let mut operation = Operation {
                 session: self,
+                policy: &policy,
                 view,
                 state: &mut state,
                 caller,
@@ -80,9 +95,12 @@ impl Session {
                 edit: None,
                 is_writing: kind == crate::audit::kind::WRITE,
                 now,
+                asked: None,
+                filed: None,
+                scratch_gone: Vec::new(),
             };
             let result = body(&mut operation);
-            let Operation { kind, payload, is_writing, .. } = operation;
+            let Operation { kind, payload, is_writing, filed, .. } = operation;
             match &result {
                 Ok(_) => {
                     // Not between emptying a file and filling it: its release comes soon enough.
@@ -102,7 +120,8 @@ impl Session {
                 }
                 Err(fault) => {
                     let (outcome, payload) = fault.describe(payload);
-                    let commit = Commit::new(kind, payload, &caller.origin);
+                    let mut commit = Commit::new(kind, payload, &caller.origin);
+                    commit.effects.facts.extend(filed);
                     state.commit(Commit { outcome, demand: Demand::Modest, ..commit })?;
                 }
             }
@@ -174,7 +193,7 @@ impl Operation<'_> {
             _ if name.len() > MAX_NAME => return Err(Errno::ENAMETOOLONG.into()),
             _ => {}
         }
-        let existing = dir.find(self.view, &mut self.state.tree, name)?;
+        let existing = self.session.find_live(self.view, self.state, &dir, name)?;
         if existing.is_none() && is_snapshots_name(self.view, dir.ino, name) {
             return Err(frozen_fault());
         }
@@ -197,6 +216,12 @@ impl Operation<'_> {
 
     /// Stages a name's new target, with the times and link count of its directory.
     pub fn set_entry(&mut self, slot: &Slot, target: Option<(Ino, &Inode)>) -> Result<()> {
+        if slot.is_scratch() {
+            self.scratch_gone.push(slot.link.clone());
+            if target.is_none() {
+                return Ok(());
+            }
+        }
         let gains = u32::from(target.is_some_and(|(_, inode)| inode.is_dir()));
         let loses = u32::from(slot.existing.as_ref().is_some_and(|old| old.inode.is_dir()));
         self.effects.entries.push((slot.link.clone(), target.map(|(ino, _)| ino)));
@@ -208,6 +233,7 @@ impl Operation<'_> {
 
     /// Records the event, and with it makes what was staged true.
     pub fn commit(&mut self, demand: Demand) -> FsResult<()> {
+        let save = self.asked.take().map(|asked| self.obtain_approval(asked)).transpose()?;
         let (effects, edit) = (std::mem::take(&mut self.effects), self.edit.take());
         let commit = Commit::new(self.kind, self.payload.clone(), &self.caller.origin);
         self.state.commit(Commit {
@@ -217,6 +243,12 @@ impl Operation<'_> {
             session: Some(self.session.id),
             ..commit
         })?;
+        if save.is_some() {
+            // Only an approved change can give a file a stricter name.
+            self.state.tree.forget_standings();
+        }
+        save.flatten().into_iter().for_each(|save| self.continue_save(save));
+        self.session.forget_scratch(self.state, &std::mem::take(&mut self.scratch_gone));
         Ok(())
     }
 
@@ -227,7 +259,8 @@ impl Operation<'_> {
     }
 
     pub fn attr(&mut self, ino: Ino) -> FsResult<Attr> {
-        Ok(Attr { id: ino.into(), inode: self.state.tree.node(ino)?.inode.clone() })
+        let inode = self.state.tree.node(ino)?.inode.clone();
+        Ok(self.session.present(self.state, Attr { id: ino.into(), inode }))
     }
 
     /// For a reply that gives the kernel one more reference to the node.

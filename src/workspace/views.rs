@@ -1,0 +1,101 @@
+//! Showing and setting the rules in force.
+
+use std::sync::Arc;
+
+use super::Workspace;
+use super::session::{self, SNAPSHOTS};
+use super::usage::Scope;
+use crate::api::{Explanation, Restrictions, ViewChanged, ViewReport};
+use crate::audit::Origin;
+use crate::config::{ViewConfig, WorkspaceConfig};
+use crate::error::{Error, Reason, Result};
+use crate::path::RawPath;
+use crate::store::{Ino, Tree};
+
+impl Workspace {
+    /// With an agent, leaves the others out.
+    pub fn describe_views(&self, agent: Option<&str>) -> Result<ViewReport> {
+        let mut state = self.state.lock();
+        let (policy, counts) = (state.policy.clone(), state.counts()?);
+        drop(state);
+        let config = &policy.config;
+        agent.map(|agent| config.agent_named(Some(agent))).transpose()?;
+        let describe = |view: &ViewConfig, rules, limits, scope| Restrictions {
+            view: ViewConfig { default: Some(view.default_class()), ..view.clone() },
+            rules,
+            limits,
+            used: policy.caps.iter().zip(&counts).find(|(cap, _)| cap.scope == scope).map(|c| *c.1),
+        };
+        let rules = Vec::from_iter(policy.shared.rules().map(str::to_owned));
+        let wanted = config.agents.iter().filter(|(name, _)| agent.is_none_or(|a| a == *name));
+        let agents = wanted.map(|(name, own)| {
+            let added = policy.view_of(name).rules().skip(rules.len()).map(str::to_owned).collect();
+            (name.clone(), describe(&own.view, added, own.limits, Scope::WritableBy(name.clone())))
+        });
+        let agents = agents.collect();
+        let shared = describe(&config.view, rules, config.limits, Scope::Whole);
+        Ok(ViewReport { workspace: self.identity.name.clone(), shared, agents })
+    }
+
+    /// Takes from `file` what says who may do what. The secret files stay hidden.
+    pub fn set_views(&self, file: WorkspaceConfig, origin: &Arc<Origin>) -> Result<ViewChanged> {
+        let mut warnings = Vec::new();
+        let changed = self.reconfigure(origin, |config| {
+            let others = [
+                ("exclude", file.exclude != config.exclude),
+                ("lifecycle", file.lifecycle != config.lifecycle),
+                ("contract", file.contract != config.contract),
+            ];
+            warnings.extend(others.iter().filter(|(_, differs)| *differs).map(|(what, _)| {
+                format!("the file's {what} differs from the workspace's, which stays as it is")
+            }));
+            let secrets = std::mem::take(&mut config.view.secrets);
+            config.view = ViewConfig { secrets, ..file.view };
+            (config.agent, config.agents) = (file.agent, file.agents);
+            (config.sandbox, config.limits) = (file.sandbox, file.limits);
+        })?;
+        let state = self.state.lock();
+        if state.policy.has_agents() && state.lookups.has_mount_with_own_locks() {
+            warnings.push(
+                "a mount from before `agents` was declared has locks of its own; mount it anew to share them"
+                    .to_owned(),
+            );
+        }
+        drop(state);
+        Ok(ViewChanged { changed, report: self.describe_views(None)?, warnings })
+    }
+
+    /// Says which rule decides a path's class: for an agent, else under the workspace's own rules.
+    pub fn explain(&self, path: &RawPath, agent: Option<&str>) -> Result<Explanation> {
+        let view = agent.map_or_else(|| Ok(self.shared_view()), |agent| self.view(agent))?;
+        let tree = &mut self.state.lock().tree;
+        let found = tree.resolve(path)?;
+        if path.is_within(SNAPSHOTS)
+            && view.snapshots()
+            && tree.child(Ino::TOP, SNAPSHOTS)?.is_none()
+        {
+            let cause = format!(
+                "{path} is in {}, which is read-only and filtered like the live tree",
+                RawPath(SNAPSHOTS.to_vec())
+            );
+            return Err(Error::new(Reason::UnknownPath, cause)
+                .hint("explain the same path in the live tree"));
+        }
+        let (standing, via) = match found {
+            Some(ino) => {
+                let inode = tree.inode(ino)?;
+                let own = view.standing(path, inode.is_dir());
+                session::strictest(&view, tree, ino, &inode, own)?
+            }
+            None => (view.standing(path, false), None),
+        };
+        Ok(Explanation {
+            path: path.clone(),
+            agent: agent.map(str::to_owned),
+            class: standing.class(),
+            rule: view.rule(standing).to_owned(),
+            exists: found.is_some(),
+            via,
+        })
+    }
+}
