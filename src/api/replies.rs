@@ -126,6 +126,8 @@ pub struct FileDiff {
     pub new_size: Option<u64>,
     /// None for a binary file, and when the contents were not read.
     pub lines: Option<LineCounts>,
+    /// It would later run outside the sandbox, so it is applied only when named.
+    pub unconfined: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,8 +140,37 @@ pub struct LineCounts {
 pub struct DiffSummary {
     /// Changed files that were left out because git ignores them.
     pub ignored: u64,
-    /// The `.git` directories that changed, which a diff leaves out.
-    pub repositories: Vec<RawPath>,
+    /// What happened in the `.git` directories, whose files a diff leaves out.
+    pub repositories: Vec<RepositoryDiff>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RepositoryDiff {
+    /// Of its `.git` directory.
+    pub path: RawPath,
+    pub removed: bool,
+    pub refs: Vec<RefChange>,
+    /// The newest of the commits that its branches have gained, newest first.
+    pub commits: Vec<CommitInfo>,
+    pub more_commits: bool,
+    /// Its changed hooks, configuration and the like, which are applied only when named.
+    pub unconfined: Vec<RawPath>,
+    /// Why its refs or commits could not be read.
+    pub problem: Option<String>,
+}
+
+/// Each target is an object's id or another ref's name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RefChange {
+    pub name: RawPath,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CommitInfo {
+    pub id: String,
+    pub subject: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod commands;
+mod commits;
 mod context;
 pub mod format;
 mod merging;

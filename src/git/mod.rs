@@ -10,6 +10,16 @@ use crate::path::RawPath;
 
 const PATHS_PER_CALL: usize = 256;
 
+/// Git without the environment and configuration of the user or the system.
+pub fn command() -> Command {
+    let mut git = Command::new("git");
+    git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    git.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_CONFIG_GLOBAL", "/dev/null")]);
+    git.envs([("GIT_COMMITTER_NAME", "wardfs"), ("GIT_COMMITTER_EMAIL", "wardfs")]);
+    git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"]);
+    git
+}
+
 /// The files at or beneath `paths` that git tracks, in the root's repository or one nested in it.
 /// Without git, or outside a repository, there are none.
 pub fn tracked(root: &RawPath, paths: &[RawPath]) -> BTreeSet<RawPath> {
@@ -22,10 +32,7 @@ pub fn tracked(root: &RawPath, paths: &[RawPath]) -> BTreeSet<RawPath> {
     let mut tracked = BTreeSet::new();
     for (repository, paths) in &by_repository {
         for paths in paths.chunks(PATHS_PER_CALL) {
-            let listed = Command::new("git")
-                .env_clear()
-                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-                .args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"])
+            let listed = command()
                 .args(["--literal-pathspecs", "ls-files", "-z", "--"])
                 .args(paths)
                 .current_dir(root.as_path().join(repository.as_path()))

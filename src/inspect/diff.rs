@@ -1,8 +1,9 @@
 //! The changes between two states that a patch can express: those of files and symlinks.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use super::{Sink, renames};
+use super::{Sink, renames, repositories};
 use crate::api::{ChangeStatus, DiffSummary, FileDiff};
 use crate::error::{Context, Error, Reason, Result};
 use crate::merge::{Ignored, repository_of};
@@ -21,6 +22,7 @@ pub struct DiffOptions<'a> {
     pub stat: bool,
     pub patch: bool,
     pub no_renames: bool,
+    pub scratch: &'a Path,
 }
 
 struct Changed {
@@ -43,7 +45,7 @@ pub fn diff(
             return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
         }
     }
-    let (mut files, mut repositories) = (Vec::new(), BTreeSet::new());
+    let (mut files, mut in_git) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for change in from.changes_to(to, options.paths)? {
         let side = |item: Option<Item>| {
             item.map(|item| item.inode).filter(|i| i.is_file() || i.is_symlink())
@@ -53,10 +55,11 @@ pub fn diff(
         let is_chosen =
             options.paths.is_empty() || options.paths.iter().any(|p| file.path.is_within(p));
         if is_chosen && file.differs() {
-            match repository_of(&file.path)
-                .filter(|git| !options.paths.iter().any(|p| p.is_within(git)))
-            {
-                Some(repository) => drop(repositories.insert(repository)),
+            let is_left_out = |git: &RawPath| {
+                *git != file.path && !options.paths.iter().any(|p| p.is_within(git))
+            };
+            match repository_of(&file.path).filter(is_left_out) {
+                Some(git_dir) => in_git.entry(git_dir).or_default().push(file.path),
                 None => files.push(file),
             }
         }
@@ -81,10 +84,12 @@ pub fn diff(
         );
         return Err(Error::new(Reason::BadUsage, cause).hint("use --stat, or name the other paths"));
     }
-    for file in &files {
-        file.send(to, options, sink).context(|| &file.path)?;
+    let names = files.iter().flat_map(|file| [file.old_path(), &file.path]);
+    let unconfined = repositories::unconfined([from, to], options, names)?;
+    for (file, unconfined) in files.iter().zip(unconfined.chunks(2)) {
+        file.send(to, options, unconfined.contains(&true), sink).context(|| &file.path)?;
     }
-    Ok(DiffSummary { ignored, repositories: Vec::from_iter(repositories) })
+    Ok(DiffSummary { ignored, repositories: repositories::describe([from, to], options, &in_git)? })
 }
 
 fn join_renames(files: &mut Vec<Changed>, state: &Held) -> Result<()> {
@@ -105,6 +110,10 @@ fn join_renames(files: &mut Vec<Changed>, state: &Held) -> Result<()> {
 impl Changed {
     fn sides(&self) -> [Option<&Inode>; 2] {
         [self.old.as_ref(), self.new.as_ref()]
+    }
+
+    fn old_path(&self) -> &RawPath {
+        self.renamed.as_ref().map_or(&self.path, |(from, _)| from)
     }
 
     fn exists(&self) -> bool {
@@ -133,6 +142,7 @@ impl Changed {
         &self,
         state: &Held,
         options: &DiffOptions,
+        unconfined: bool,
         sink: &mut impl Sink<FileDiff>,
     ) -> Result<()> {
         let (mut text, mut lines) = (Vec::new(), None);
@@ -173,6 +183,7 @@ impl Changed {
             old_size,
             new_size,
             lines,
+            unconfined,
         })?;
         if text.is_empty() { Ok(()) } else { sink.bytes(&text) }
     }

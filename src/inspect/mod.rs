@@ -4,6 +4,7 @@ mod diff;
 mod export;
 
 mod renames;
+mod repositories;
 mod show;
 
 pub use self::diff::{DiffOptions, diff};

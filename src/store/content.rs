@@ -85,14 +85,22 @@ impl Content {
     }
 
     pub fn put(chunks: &Chunks, bytes: &[u8]) -> Result<Self> {
-        if bytes.len() <= CHUNK {
-            return Self::put_small(chunks, bytes);
+        Self::put_from(chunks, bytes, bytes.len() as u64)
+    }
+
+    /// Stores the next `size` bytes of `input`.
+    pub fn put_from(chunks: &Chunks, mut input: impl std::io::Read, size: u64) -> Result<Self> {
+        let (mut pieces, mut piece) = (Vec::new(), Vec::new());
+        for (index, start) in (0..).zip((0..size).step_by(CHUNK)) {
+            piece.resize((size - start).min(CHUNK as u64) as usize, 0);
+            input.read_exact(&mut piece)?;
+            if size <= CHUNK as u64 {
+                return Self::put_small(chunks, &piece);
+            }
+            pieces
+                .extend(Some((index, put_piece(chunks, &piece)?)).filter(|p| p.1 != Digest::HOLE));
         }
-        let mut pieces = Vec::new();
-        for (index, piece) in (0..).zip(bytes.chunks(CHUNK)) {
-            pieces.extend(Some((index, put_piece(chunks, piece)?)).filter(|p| p.1 != Digest::HOLE));
-        }
-        Self::from_pieces(chunks, bytes.len() as u64, pieces)
+        Self::from_pieces(chunks, size, pieces)
     }
 
     /// The content of a file of several chunks, from those that are not holes, by ascending index.

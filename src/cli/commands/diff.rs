@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use unicode_width::UnicodeWidthStr;
 
 use crate::api::{Diff, DiffSummary, FileDiff, LineCounts};
+use crate::cli::commits::{note_repository, warn_unconfined};
 use crate::cli::format::{Extended, bytes_member, change_line, count, pad};
 use crate::cli::output::{BOLD, CYAN, GREEN, PLAIN, RED, YELLOW};
 use crate::cli::{Context, Exit, Output};
@@ -69,8 +70,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
 
 fn print(out: &mut Output, mut client: Client, call: Diff, json: bool) -> Result<()> {
     let (patch, name_status) = (call.patch, !call.stat);
-    let mut files = Vec::new();
+    let (mut files, mut unconfined) = (Vec::new(), Vec::new());
     let mut print = |file: FileDiff, text: Vec<u8>| {
+        unconfined.extend(file.unconfined.then(|| file.path.clone()));
         if json {
             let more = patch.then(|| bytes_member(["patch", "patch_base64"], text));
             out.json(&Extended { reply: &file, more: more.unwrap_or_default() })
@@ -98,7 +100,9 @@ fn print(out: &mut Output, mut client: Client, call: Diff, json: bool) -> Result
     })?;
     current.map_or(Ok(()), |(file, text)| print(file, text))?;
     print_stat(out, &files)?;
-    note_omissions(out, &summary)
+    note_omissions(out, &summary)?;
+    let in_git = summary.repositories.iter().flat_map(|repository| &repository.unconfined);
+    warn_unconfined(out, unconfined.iter().chain(in_git))
 }
 
 fn print_name(out: &mut Output, file: &FileDiff) -> Result<()> {
@@ -166,6 +170,5 @@ fn print_stat(out: &mut Output, files: &[FileDiff]) -> Result<()> {
 
 fn note_omissions(out: &mut Output, summary: &DiffSummary) -> Result<()> {
     crate::cli::format::note_ignored(out, summary.ignored)?;
-    let mut repositories = summary.repositories.iter();
-    repositories.try_for_each(|path| out.note(format_args!("Left out the changes in {path}.")))
+    summary.repositories.iter().try_for_each(|repository| note_repository(out, repository))
 }

@@ -14,9 +14,16 @@ impl Serve for Diff {
         let to = workspace.at(self.to.as_deref())?;
         let paths = &daemon.resolve(&workspace, &self.target, &self.paths)?;
         let Diff { ignored, stat, patch, no_renames, .. } = self;
-        let config = workspace.config();
-        let options =
-            DiffOptions { paths, root: config.root.as_ref(), ignored, stat, patch, no_renames };
+        let (config, scratch) = (workspace.config(), &daemon.workspaces.store.home().scratch());
+        let options = DiffOptions {
+            paths,
+            root: config.root.as_ref(),
+            ignored,
+            stat,
+            patch,
+            no_renames,
+            scratch,
+        };
         inspect::diff(&from, &to, &options, client)
     }
 }
