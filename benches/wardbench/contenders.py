@@ -239,6 +239,10 @@ class Wardfs(Contender):
         if self._pidfd is None and self.home.exists():
             with suppress(Failure):  # Only its status names the daemon.
                 self.status()
+        # Only this lifts the guard that keeps root from removing a mount point.
+        for point in mounts_under(self.scratch):
+            with suppress(Failure):
+                self.command("unmount", "--lazy", point)
         super().close()
 
 

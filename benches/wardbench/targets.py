@@ -79,7 +79,7 @@ class Figure:
 
 
 def judge(results: Results) -> list[Verdict]:
-    groups = (_files, _builds_and_large_files, _snapshots, _footprint, _growth)
+    groups = (_files, _builds_and_large_files, _snapshots, _teams, _footprint, _growth)
     return [verdict for group in groups for verdict in group(results)]
 
 
@@ -130,6 +130,10 @@ def _snapshots(results: Results) -> Iterator[Verdict]:
         for usual in (snapshot, rollback):
             yield Figure(results, case, usual.name).relative_to(usual, SAME)
     yield Figure(results, "session/kernel", "session").faster_by(2, SANDFS, GIT)
+
+
+def _teams(results: Results) -> Iterator[Verdict]:
+    yield Figure(results, "teams/coherence", "slowest").at_most(0.1, "s")
 
 
 def _footprint(results: Results) -> Iterator[Verdict]:
