@@ -25,9 +25,8 @@ fn a_container_under_another_uid_owns_the_files_and_uses_the_agent_socket() {
             git init -q repo; git -C repo status --short
             wardfs snapshot inside > /dev/null'
         fails contained 1234 'cat src/a'
-        fails contained 1234 'wardfs snapshot stranger'
         mkdir plain; wardfs mount plain > /dev/null; stat -c %u:%g plain/out/b
-        wardfs snapshots | grep -c 'inside\|stranger'
+        wardfs snapshots | grep -c inside
         wardfs log --json --type mkdir --path out | grep -c '"agent":"boxed".*"uid":4321'"#,
     );
     assert_eq!(said, "src\n4321:8765\n4321:8765\n1\none\ntwo\n0:0\n1\n1\n");

@@ -23,11 +23,20 @@ workspace:
     # These can be read but not changed. This file is read-only already.
     # read_only: [./docs, "!./docs/notes.md"]
 
+    # A change to these waits for `wardfs approve`.
+    # ask: [./src/deploy]
+
     # With this list, whatever is not on it is read-only.
     # read_write: [./src, ./tests, ./docs/notes.md]
 
     # Whether earlier states can be browsed under .snapshots in a mount.
     # snapshots: true
+
+  # Past a size or a number of files, writes fail as on a full disk.
+  # limits: { max_size: 2GB, max_files: 100000 }
+
+  # Several agents, each with restrictions of its own.
+  # agents: { coder: {}, reviewer: { view: { default: read_only } } }
 
   lifecycle:
     # Take a snapshot after this many changes.

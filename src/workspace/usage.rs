@@ -10,11 +10,10 @@ use smallvec::SmallVec;
 use super::policy::Policy;
 use super::state::State;
 use crate::api::Usage;
-use crate::config::contract::Need;
 use crate::config::{Class, Limits, WorkspaceConfig};
 use crate::error::Result;
 use crate::path::RawPath;
-use crate::store::{Effects, Ino, Inode, Seq, Tree, catalog};
+use crate::store::{Effects, Ino, Inode, Seq, Tree, TreeId, catalog};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scope {
@@ -38,12 +37,10 @@ impl Cap {
         let agents = config.agents.iter();
         let agents =
             agents.map(|(name, agent)| limit(Scope::WritableBy(name.clone()), agent.limits));
-        let caches = config.contract.items.iter().filter_map(|item| match &item.need {
-            Need::Cache(cache) => {
-                let scope = Scope::Beneath(cache.path.clone());
-                Some(Self { scope, max_size: cache.max_size, max_files: None })
-            }
-            _ => None,
+        let caches = config.contract.caps().map(|(dir, most)| Self {
+            scope: Scope::Beneath(dir.clone()),
+            max_size: Some(most),
+            max_files: None,
         });
         let all = [limit(Scope::Whole, config.limits)].into_iter().chain(agents).chain(caches);
         all.filter(|cap| cap.max_size.or(cap.max_files).is_some()).collect()
@@ -239,11 +236,7 @@ impl State {
     }
 
     /// The counts for a fork with the same configuration, if it begins at the present.
-    pub fn counts_for_fork(
-        &mut self,
-        tree: crate::store::TreeId,
-        seq: Seq,
-    ) -> Result<Option<Counts>> {
+    pub fn counts_for_fork(&mut self, tree: TreeId, seq: Seq) -> Result<Option<Counts>> {
         let is_present = (tree, seq) == (self.id, self.head) && !self.edits.has_unsealed();
         is_present.then(|| self.counts()).transpose()
     }
