@@ -164,6 +164,24 @@ fn appends_from_two_views_lose_nothing() {
 }
 
 #[test]
+fn what_will_not_work_as_it_reads_is_warned_of() {
+    let ward = Sandbox::new();
+    ward.sh_in(&ward.root, "mkdir src; seq 99 > a; touch b; git init -q; git add a b");
+    let agents = "agents: {x: {view: {hidden: [./a], read_write: [./b]}}}";
+    let settings = format!("view: {{read_write: [./src]}}, limits: {{max_size: 9}}, {agents}");
+    let said =
+        |command| ward.sh_in(&ward.root, &format!("wardfs {command} -c ../settings.yaml 2>&1"));
+    write_settings(&ward, &settings);
+    let created = said("create");
+    for warning in ["git tracks the hidden a:", "`./b` stays read_only", "above `max_size`"] {
+        assert!(created.contains(warning), "{created}");
+    }
+    write_settings(&ward, "view: {hidden: [./a, ./b]}, lifecycle: {keep_last: 1}");
+    let set = said("view set");
+    assert!(set.contains("git tracks the hidden b:") && set.contains("lifecycle differs"), "{set}");
+}
+
+#[test]
 fn settings_that_cannot_work_are_refused() {
     let ward = Sandbox::new();
     for (settings, complaint) in [

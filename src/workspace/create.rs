@@ -7,6 +7,7 @@ use nix::unistd::{getegid, geteuid};
 use super::import::{self, Imported};
 use super::policy::Policy;
 use super::upkeep::Remedy;
+use super::views::warn_of_tracked;
 use super::{Workspace, Workspaces};
 use crate::api::{Created, ImportProgress};
 use crate::audit::{Origin, Payload, kind};
@@ -16,7 +17,6 @@ use crate::git;
 use crate::path::RawPath;
 use crate::store::catalog::{self, Listed};
 use crate::store::{Ino, Inode, Time};
-use crate::view::View;
 
 impl Workspaces {
     /// An error from `progress` calls the import off.
@@ -79,7 +79,12 @@ impl Workspaces {
         if let Some(root) = &root {
             listed.config.view.secrets = weigh_secrets(root, &mut imported);
         }
-        let view = View::new(&listed.config.view)?;
+        let policy = Policy::new(listed.config.clone())?;
+        let view = &policy.shared;
+        if policy.has_agents() {
+            imported.warnings.extend(policy.warn_of_hiding(&[view]));
+        }
+        imported.warnings.extend(policy.warn_of_excess(imported.bytes, imported.files));
         let mut secrets = listed.config.view.secrets.clone();
         secrets.retain(|path| view.standing(path, false).class() == Class::Hidden);
 
@@ -100,13 +105,7 @@ impl Workspaces {
 /// Returns the secret files that git does not track, and warns of hidden files that it does.
 fn weigh_secrets(root: &RawPath, imported: &mut Imported) -> Vec<RawPath> {
     let tracked = git::tracked(root, &imported.hidden);
-    if let Some(first) = tracked.first() {
-        let files = import::and_more(first, tracked.len());
-        imported.warnings.push(format!(
-            "git tracks the hidden {files}: in the mount git sees a deletion, \
-             and the contents can still be read from git's history"
-        ));
-    }
+    imported.warnings.extend(warn_of_tracked(&tracked));
     let tracked = git::tracked(root, &imported.secrets);
     let mut secrets = std::mem::take(&mut imported.secrets);
     secrets.retain(|path| !tracked.contains(path));

@@ -1,16 +1,21 @@
 //! Showing and setting the rules in force.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Workspace;
+use super::import::and_more;
+use super::policy::Policy;
 use super::session::{self, SNAPSHOTS};
 use super::usage::Scope;
 use crate::api::{Explanation, Restrictions, ViewChanged, ViewReport};
 use crate::audit::Origin;
 use crate::config::{ViewConfig, WorkspaceConfig};
 use crate::error::{Error, Reason, Result};
+use crate::git;
 use crate::path::RawPath;
 use crate::store::{Ino, Tree};
+use crate::view::{Class, View};
 
 impl Workspace {
     /// With an agent, leaves the others out.
@@ -39,7 +44,7 @@ impl Workspace {
 
     /// Takes from `file` what says who may do what. The secret files stay hidden.
     pub fn set_views(&self, file: WorkspaceConfig, origin: &Arc<Origin>) -> Result<ViewChanged> {
-        let mut warnings = Vec::new();
+        let (old, mut warnings) = (self.policy(), Vec::new());
         let changed = self.reconfigure(origin, |config| {
             let others = [
                 ("exclude", file.exclude != config.exclude),
@@ -54,6 +59,7 @@ impl Workspace {
             (config.agent, config.agents) = (file.agent, file.agents);
             (config.sandbox, config.limits) = (file.sandbox, file.limits);
         })?;
+        warnings.extend(self.policy().warn_of_hiding(&Vec::from_iter(old.views())));
         let state = self.state.lock();
         if state.policy.has_agents() && state.lookups.has_mount_with_own_locks() {
             warnings.push(
@@ -98,4 +104,36 @@ impl Workspace {
             via,
         })
     }
+}
+
+impl Policy {
+    /// Warns of the files that git tracks and some view hides, unless all of `known` hide them.
+    pub fn warn_of_hiding(&self, known: &[&View]) -> Option<String> {
+        let root = self.config.root.as_ref().filter(|_| self.views().any(View::hides_anything))?;
+        let mut tracked = git::tracked(root, &[".".into()]);
+        tracked.retain(|path| {
+            let hides = |view: &View| view.standing(path, false).class() == Class::Hidden;
+            self.views().any(hides) && !known.iter().copied().all(hides)
+        });
+        warn_of_tracked(&tracked)
+    }
+
+    /// Warns of an import that leaves no room under the workspace's limits.
+    pub fn warn_of_excess(&self, bytes: u64, files: u64) -> Option<String> {
+        let limits = self.config.limits;
+        let taken = [("max_size", limits.max_size, bytes), ("max_files", limits.max_files, files)];
+        let (key, ..) =
+            taken.iter().find(|(_, most, used)| most.is_some_and(|most| *used > most))?;
+        Some(format!(
+            "the root is above `{key}` already, so agents can add nothing until it shrinks"
+        ))
+    }
+}
+
+pub fn warn_of_tracked(hidden: &BTreeSet<RawPath>) -> Option<String> {
+    let files = and_more(hidden.first()?, hidden.len());
+    Some(format!(
+        "git tracks the hidden {files}: in the mount git sees a deletion, \
+         and the contents can still be read from git's history"
+    ))
 }
