@@ -36,6 +36,14 @@ impl Home {
         self.0.join("daemon.log")
     }
 
+    pub fn sockets(&self) -> PathBuf {
+        self.0.join("sockets")
+    }
+
+    pub fn run_mounts(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
     pub fn database(&self) -> PathBuf {
         self.0.join("store.db")
     }

@@ -25,6 +25,7 @@ pub mod path;
 mod process;
 pub mod reference;
 mod root;
+pub mod sandbox;
 pub mod store;
 pub mod story;
 mod threads;

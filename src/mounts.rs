@@ -36,6 +36,9 @@ pub struct HostMount {
     pub path: RawPath,
     pub fstype: String,
     pub source: String,
+    /// The directory of its filesystem that it shows.
+    pub subtree: RawPath,
+    pub major: u32,
     /// The minor number of its device, which for FUSE names the connection.
     pub minor: u32,
 }
@@ -59,11 +62,12 @@ pub fn at(path: &RawPath) -> Result<Option<HostMount>> {
 
 fn parse_line(line: &[u8]) -> Option<HostMount> {
     let mut fields = line.split(|&byte| byte == b' ');
-    let minor = str::from_utf8(fields.nth(2)?).ok()?.split_once(':')?.1.parse().ok()?;
-    let path = RawPath(unescape(fields.nth(1)?));
+    let (major, minor) = str::from_utf8(fields.nth(2)?).ok()?.split_once(':')?;
+    let (major, minor) = (major.parse().ok()?, minor.parse().ok()?);
+    let (subtree, path) = (RawPath(unescape(fields.next()?)), RawPath(unescape(fields.next()?)));
     let mut after_options = fields.skip_while(|field| *field != b"-").skip(1);
     let mut text = || Some(String::from_utf8_lossy(&unescape(after_options.next()?)).into_owned());
-    Some(HostMount { path, fstype: text()?, source: text()?, minor })
+    Some(HostMount { path, fstype: text()?, source: text()?, subtree, major, minor })
 }
 
 fn unescape(mut field: &[u8]) -> Vec<u8> {
@@ -96,9 +100,14 @@ pub fn unmount(path: &Path, lazy: bool) -> Result<()> {
 /// Removes a mount whose daemon has died. A last thread of the daemon may be stuck in the kernel,
 /// keeping callers waiting, so the connection is aborted in each way that this user may.
 pub fn clear(dead: &HostMount) -> Result<()> {
-    drop(fs::write(format!("/sys/fs/fuse/connections/{}/abort", dead.minor), "1"));
+    abort(dead);
     let force = MntFlags::UMOUNT_NOFOLLOW | MntFlags::MNT_FORCE | MntFlags::MNT_DETACH;
     umount2(dead.path.as_path(), force).or_else(|_| unmount(dead.path.as_path(), true))
+}
+
+/// Ends a mount in every namespace that has it, if the host lets this user.
+pub fn abort(mount: &HostMount) {
+    drop(fs::write(format!("/sys/fs/fuse/connections/{}/abort", mount.minor), "1"));
 }
 
 fn unmount_unprivileged(path: &Path, lazy: bool) -> Result<()> {

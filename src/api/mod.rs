@@ -8,6 +8,7 @@ mod exchange;
 mod place;
 mod record;
 mod replies;
+mod tasks;
 mod teams;
 pub mod wire;
 
@@ -19,6 +20,7 @@ pub use exchange::*;
 pub use place::{Place, Target, normalize};
 pub use record::*;
 pub use replies::*;
+pub use tasks::*;
 pub use teams::*;
 
 /// A request, answered by any number of items and blocks of bytes and then one reply.
@@ -35,6 +37,12 @@ requests! {
     // Mounts
     Mount,
     Unmount,
+    // Tasks
+    StartTask,
+    EndTask,
+    StartRun,
+    WatchRun,
+    EndRun,
     // Views
     Explain,
     ShowView,

@@ -58,6 +58,8 @@ pub struct MountInfo {
     /// The event after which a read-only mount is frozen.
     pub at: Option<u64>,
     pub allow_other: bool,
+    /// Its agent socket. The mount that runs share has none, since each has its own.
+    pub socket: Option<RawPath>,
     pub persist: bool,
 }
 

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -80,9 +81,14 @@ fn bad_message(why: impl std::fmt::Display) -> Error {
     Error::new(Reason::BadUsage, format!("a message on the socket was refused: {why}"))
 }
 
-/// Calls `act` with an address of the daemon's socket that fits `sun_path` however long the
-/// store's own path is.
 pub fn with_socket<T>(home: &Home, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let dir = File::open(home.dir())?;
-    act(format!("/proc/self/fd/{}/{SOCKET_NAME}", dir.as_raw_fd()).as_ref())
+    with_address(&home.dir().join(SOCKET_NAME), act)
+}
+
+/// Calls `act` with an address of a socket that fits `sun_path` however long its own path is.
+pub fn with_address<T>(socket: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let socket = std::path::absolute(socket)?;
+    let (dir, name) = socket.parent().zip(socket.file_name()).ok_or(io::ErrorKind::NotFound)?;
+    let dir = File::options().read(true).custom_flags(libc::O_PATH).open(dir)?;
+    act(&Path::new("/proc/self/fd").join(dir.as_raw_fd().to_string()).join(name))
 }

@@ -39,6 +39,8 @@ pub mod kind {
     pub const SNAPSHOT: &str = "snapshot";
     pub const PIN: &str = "pin";
     pub const ROLLBACK: &str = "rollback";
+    /// Only refused ones, on an agent socket.
+    pub const REQUEST: &str = "request";
     pub const TASK_START: &str = "task_start";
     pub const TASK_END: &str = "task_end";
     pub const FORK: &str = "fork";
@@ -58,7 +60,7 @@ pub mod kind {
     #[rustfmt::skip]
     pub const ALL: &[&str] = &[
         OPEN, LIST, LOOKUP, CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK,
-        SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK, TASK_START, TASK_END,
+        SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK, TASK_START, TASK_END, REQUEST,
         VIEW, APPROVE, DENY,
         FORK, SYNC, APPLY, MERGE, UNDO, REDO,
     ];

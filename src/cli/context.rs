@@ -1,16 +1,18 @@
 //! What every command is given: the global flags, standard output, and a way to the daemon.
 
 use std::env;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::{Exit, Output};
 use crate::api::{Call, Record, RecordInfo, Target};
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::daemon;
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
+use crate::sandbox;
 use crate::store::Store;
 
 pub struct Context {
@@ -33,7 +35,7 @@ impl Context {
         let from_env = || env::var_os("WARDFS_WORKSPACE").filter(|name| !name.is_empty());
         Target {
             workspace: self.workspace.clone().or_else(|| Some(from_env()?.display().to_string())),
-            cwd: env::current_dir().ok().map(|cwd| RawPath::from(&cwd)),
+            cwd: env::current_dir().ok().map(|cwd| RawPath::from(&as_daemon_knows(cwd))),
         }
     }
 
@@ -51,7 +53,8 @@ impl Context {
     /// daemon for that.
     pub fn record(&self, seal: bool) -> Result<RecordInfo> {
         let home = self.home()?;
-        if home.database().exists() && !Store::is_in_use(&home) {
+        if sandbox::agent_socket().is_none() && home.database().exists() && !Store::is_in_use(&home)
+        {
             match daemon::record_at_rest(&home, &self.target()) {
                 // Even reading takes a little space, which a daemon can free.
                 Err(error) if matches!(error.reason(), Reason::Io | Reason::NoSpace) => {}
@@ -97,6 +100,13 @@ impl Context {
             _ => Ok(if ok { Exit::Done } else { Exit::Finding }),
         }
     }
+}
+
+/// A container has the mount at a path of its own, which stands for the top as well.
+fn as_daemon_knows(cwd: PathBuf) -> PathBuf {
+    let mount = sandbox::agent_socket().and_then(|_| client::enclosing_mount(&cwd).ok()?);
+    let within = mount.and_then(|mount| cwd.strip_prefix(mount.as_path()).ok());
+    within.map_or_else(|| cwd.clone(), |dir| Path::new(sandbox::ROOTLESS_TOP).join(dir))
 }
 
 pub fn no_workspaces(home: &Home) -> Error {

@@ -25,13 +25,30 @@ pub use output::Output;
 /// How a command that did its work ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    Done = 0,
+    Done,
     /// It found something wrong, and has said what.
-    Finding = 1,
+    Finding,
+    /// As the command that it ran did.
+    Status(u8),
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::Finding => 1,
+            Exit::Status(status) => status,
+        })
+    }
 }
 
 const EXAMPLES: &str = "\
 Examples:
+  wardfs run -- claude                   Run any program here; the real files stay untouched
+  wardfs diff                            See what it changed
+  wardfs undo                            Take back its last step
+  wardfs apply                           Keep the rest
+
   wardfs create demo --from ~/project    Import a directory
   wardfs -w demo mount /tmp/demo         Mount it, and work there with any tool
   wardfs -w demo snapshot before         Name this moment
@@ -78,17 +95,20 @@ fn parse() -> Result<(String, Cli), clap::Error> {
 fn finish(context: &mut Context, stage: &str, result: Result<Exit>) -> ExitCode {
     let flushed = context.out.flush();
     if context.out.is_closed() {
-        return ExitCode::from(result.unwrap_or(Exit::Done) as u8);
+        return result.unwrap_or(Exit::Done).into();
     }
     let error = match result.and_then(|exit| flushed.map(|()| exit)) {
-        Ok(exit) => return ExitCode::from(exit as u8),
+        Ok(exit) => return exit.into(),
         Err(error) => error,
     };
     let out = &mut context.out;
     if !context.json || out.json(&error.to_object(stage)).and_then(|()| out.flush()).is_err() {
         output::error(&error);
     }
-    ExitCode::from(error.exit_code())
+    ExitCode::from(match error.exit_code() {
+        code if stage == "run" && code != 2 => commands::run::REFUSED,
+        code => code,
+    })
 }
 
 /// Prints help, the version, or what is wrong with the command line.

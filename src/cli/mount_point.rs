@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::sys::statvfs::statvfs;
+use nix::unistd::{AccessFlags, access};
 
 use crate::error::{Error, Reason, Result};
 use crate::mounts::HostMount;
@@ -39,4 +40,15 @@ fn canonicalize(path: &Path) -> io::Result<PathBuf> {
 pub fn is_dead(mount: &HostMount) -> bool {
     mount.is_wardfs()
         && matches!(statvfs(mount.path.as_path()), Err(Errno::ENOTCONN | Errno::ECONNABORTED))
+}
+
+/// The kernel gives a new mount's top the mode 0 until it has asked, and it discards an answer
+/// that crosses a change through another mount. The tries end, since the real mode may forbid too.
+pub fn let_kernel_learn_mode(top: &Path) {
+    const TRIES: usize = 1000;
+    for _ in 0..TRIES {
+        if access(top, AccessFlags::X_OK) != Err(Errno::EACCES) {
+            return;
+        }
+    }
 }

@@ -162,6 +162,13 @@ pub fn stderr_line(text: &str) {
     write_stderr(&format!("{}\n", Printable(text.as_bytes())));
 }
 
+pub fn stderr_json(value: &impl Serialize) {
+    let mut line = Vec::new();
+    if escape::write_json(&mut line, value).is_ok() {
+        write_stderr(&format!("{}\n", String::from_utf8_lossy(&line)));
+    }
+}
+
 fn labelled(style: Style, label: &str, text: &str) {
     let style = if io::stderr().is_terminal() && colour_allowed() { style.bold() } else { PLAIN };
     write_stderr(&format!("{style}{label}:{style:#} {}\n", Printable(text.as_bytes())));

@@ -14,9 +14,10 @@ use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{store_dir, unavailable};
 use crate::api::wire::{self, Tag};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
+use crate::sandbox;
 
 /// Paces the wait for a daemon that is recovering or exiting.
 pub struct Patience<'a> {
@@ -42,9 +43,17 @@ impl<'a> Patience<'a> {
     }
 }
 
-/// `None` if no daemon is listening.
+/// `None` if no daemon is listening. An agent has its socket or nothing, so it starts no daemon.
 pub fn try_connect(home: &Home) -> Result<Option<UnixStream>> {
     use ErrorKind::{ConnectionRefused, NotADirectory, NotFound};
+    if let Some(path) = sandbox::agent_socket() {
+        let connected = wire::with_address(&path, |address| UnixStream::connect(address));
+        return connected.map(Some).map_err(|error| {
+            let cause = format!("cannot reach the agent socket {}: {error}", RawPath::from(&path));
+            Error::new(Reason::DaemonUnavailable, cause)
+                .hint("it lasts as long as its run or mount; outside one, unset WARDFS_SOCKET")
+        });
+    }
     match wire::with_socket(home, |address| UnixStream::connect(address)) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | ConnectionRefused) => {
             Ok(None)

@@ -1,38 +1,59 @@
 //! One client's connection. It has a thread of its own, so a slow client holds up nobody.
 
-use std::io::{BufReader, BufWriter, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use serde::Serialize;
 
 use super::Daemon;
-use super::clients::{Clients, is_backed_up};
+use super::agent::Grant;
+use super::clients::{Clients, Connection, is_backed_up};
+use super::tasks::OpenTask;
 use crate::api::Request;
 use crate::api::wire::{self, Envelope, Tag};
-use crate::audit::Origin;
+use crate::audit::{Actor, Origin};
 use crate::error::{Error, Reason, Result};
 use crate::inspect::Sink;
 use crate::process;
+use crate::view::View;
+use crate::workspace::tasks::Ending;
 
 /// The agent's name in the events of commands.
 const OPERATOR: &str = "operator";
 
 pub struct Client<'a> {
-    socket: &'a UnixStream,
+    connection: &'a Connection,
     out: BufWriter<&'a UnixStream>,
     origin: Option<Arc<Origin>>,
+    grant: Option<Arc<Grant>>,
+    /// The run that fails if this connection closes first.
+    pub run: Option<Arc<OpenTask>>,
 }
 
-pub fn accept(daemon: &Arc<Daemon>, listener: &UnixListener, clients: &mut Clients) {
+/// Serves a new connection: the owner's, or with a grant an agent's.
+pub fn start(
+    daemon: &Arc<Daemon>,
+    accepted: io::Result<(UnixStream, SocketAddr)>,
+    grant: Option<Arc<Grant>>,
+    clients: &mut Clients,
+) {
     let daemon = daemon.clone();
-    let accepted = listener.accept().map_err(Error::from);
-    let started = accepted.and_then(|(socket, _)| {
-        let socket = Arc::new(socket);
-        clients.add(&socket);
-        crate::threads::spawn("client", move || drop(serve(&daemon, &socket)))
+    let started = accepted.map_err(Error::from).and_then(|(socket, _)| {
+        let connection = clients.add(socket);
+        crate::threads::spawn("client", move || {
+            let mut client = Client::new(&connection, grant);
+            drop(serve(&daemon, &mut client));
+            if let (Some(run), Some(origin)) = (&client.run, &client.origin) {
+                // It has usually ended already.
+                drop(daemon.end_task(run, Ending::cut_short("`run` was killed"), origin));
+            }
+        })
     });
     if let Err(error) = started {
         tracing::warn!("a client could not be served: {error}");
@@ -41,16 +62,14 @@ pub fn accept(daemon: &Arc<Daemon>, listener: &UnixListener, clients: &mut Clien
     }
 }
 
-fn serve(daemon: &Arc<Daemon>, socket: &UnixStream) -> Result<()> {
-    let mut client =
-        Client { socket, out: BufWriter::with_capacity(64 << 10, socket), origin: None };
-    let mut input = BufReader::new(socket);
+fn serve(daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
+    let mut input = BufReader::new(&client.connection.socket);
     loop {
         let mut body = Vec::new();
         match wire::read_frame(&mut input, wire::MAX_REQUEST, &mut body) {
             Ok(None) => return Ok(()),
             Ok(Some(_)) => match parse(&body) {
-                Ok(request) => daemon.handle(request, &mut client)?,
+                Ok(request) => daemon.handle(request, client)?,
                 Err(error) => client.reply::<()>(Err(error))?,
             },
             // Where the next frame begins is unknown.
@@ -70,7 +89,39 @@ fn parse(body: &[u8]) -> Result<Request> {
     Ok(wire::parse::<Envelope<Request>>(body)?.request)
 }
 
-impl Client<'_> {
+impl<'a> Client<'a> {
+    fn new(connection: &'a Connection, grant: Option<Arc<Grant>>) -> Self {
+        let out = BufWriter::with_capacity(64 << 10, &connection.socket);
+        Self { connection, out, origin: None, grant, run: None }
+    }
+
+    /// Set on an agent socket, where a handler must show and change only what the view allows.
+    pub fn grant(&self) -> Option<Arc<Grant>> {
+        self.grant.clone()
+    }
+
+    /// The view that the answer must keep to; none for the owner.
+    pub fn view(&self) -> Result<Option<Arc<View>>> {
+        self.grant.as_ref().map(|grant| grant.view()).transpose()
+    }
+
+    pub fn attend(&mut self, run: Arc<OpenTask>) {
+        self.connection.is_lasting.store(true, Ordering::Relaxed);
+        self.run = Some(run);
+    }
+
+    /// Waits until `bell` hangs up. False if the daemon stops first, and an error if the client goes.
+    pub fn wait_for(&self, bell: impl AsFd) -> Result<bool> {
+        let watched = [bell.as_fd(), self.connection.socket.as_fd()];
+        let mut events = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        while poll(&mut events, PollTimeout::NONE) == Err(nix::Error::EINTR) {}
+        match events.map(|event| event.revents().is_some_and(|it| it.contains(PollFlags::POLLHUP)))
+        {
+            [_, true] => Err(io::Error::from(io::ErrorKind::BrokenPipe).into()),
+            [has_rung, false] => Ok(has_rung),
+        }
+    }
+
     pub fn reply<T: Serialize>(&mut self, result: Result<T>) -> Result<()> {
         match result {
             Ok(reply) => wire::write_json(&mut self.out, Tag::Reply, &reply)?,
@@ -81,18 +132,28 @@ impl Client<'_> {
 
     /// Sends an item at once, unless the client is behind with reading. Fails if it has gone.
     pub fn progress(&mut self, item: &impl Serialize) -> Result<()> {
-        if is_backed_up(self.socket) {
+        if is_backed_up(&self.connection.socket) {
             return Ok(());
         }
         self.item(item)?;
         Ok(self.out.flush()?)
     }
 
+    /// An agent's is in the step that is open now.
     pub fn origin(&mut self) -> Result<Arc<Origin>> {
+        let peer = self.peer()?;
+        let Some(Grant { workspace, agent, lane, .. }) = self.grant.as_deref() else {
+            return Ok(peer);
+        };
+        let actor = Actor { agent: agent.clone(), ..peer.actor.clone() };
+        Ok(Arc::new(workspace.attribution().in_lane(lane, actor)))
+    }
+
+    fn peer(&mut self) -> Result<Arc<Origin>> {
         if let Some(origin) = &self.origin {
             return Ok(origin.clone());
         }
-        let peer = getsockopt(self.socket, sockopt::PeerCredentials)?;
+        let peer = getsockopt(&self.connection.socket, sockopt::PeerCredentials)?;
         Ok(self.origin.insert(process::describe(OPERATOR, peer.pid() as u32, peer.uid())).clone())
     }
 }
@@ -162,7 +223,8 @@ mod tests {
         let (socket, peer) = UnixStream::pair().unwrap();
         // A write that would wait fails instead.
         socket.set_nonblocking(true).unwrap();
-        let mut client = Client { socket: &socket, out: BufWriter::new(&socket), origin: None };
+        let connection = Clients::default().add(socket);
+        let mut client = Client::new(&connection, None);
         (0..10_000).for_each(|files| client.progress(&files).unwrap());
         drop(peer);
         assert!(client.progress(&0).is_err());

@@ -1,6 +1,7 @@
 //! The one process that writes a store. It starts on demand and is gone when idle, or it runs as
 //! a service.
 
+mod agent;
 mod clients;
 mod connection;
 mod handlers;
@@ -10,6 +11,7 @@ mod metrics;
 mod mounting;
 mod persistent;
 mod service;
+mod tasks;
 
 use std::fs;
 use std::io::{self, Write};
@@ -51,6 +53,7 @@ struct Daemon {
     role: Role,
     workspaces: Arc<Workspaces>,
     mounts: Mounts,
+    tasks: tasks::Tasks,
 }
 
 /// Runs the daemon that a command has started. Standard input is the store's lock, and standard
@@ -99,13 +102,14 @@ fn start(home: &Home, role: Role) -> Result<Started> {
     memory::tune();
 
     let mounts = Mounts::clear_dead(home)?;
+    tasks::clear_leftovers(home);
     let workspaces = Workspaces::open(home).context(|| "cannot open the store")?;
     let listener = wire::with_socket(home, |address| {
         drop(fs::remove_file(address));
         UnixListener::bind(address)
     })?;
     tracing::info!("wardfs {} serves as process {}", wire::VERSION, std::process::id());
-    let daemon = Arc::new(Daemon { role, workspaces, mounts });
+    let daemon = Arc::new(Daemon { role, workspaces, mounts, tasks: Default::default() });
     daemon.mounts.persistent.all().iter().for_each(|call| daemon.hold_frozen_state(call));
     Ok(Started { daemon, listener, signals })
 }
@@ -141,9 +145,9 @@ impl Daemon {
                 break;
             }
             if is_called {
-                connection::accept(self, listener, clients);
+                connection::start(self, listener.accept(), None, clients);
             }
-            if is_called || Arc::strong_count(self) > 1 {
+            if is_called || Arc::strong_count(self) > 1 || !self.tasks.is_empty() {
                 busy = Instant::now();
             }
             if tidied.elapsed() >= TIDY_EVERY {

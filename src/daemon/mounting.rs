@@ -9,8 +9,10 @@ use crossbeam::channel::{self, Receiver};
 use parking_lot::Mutex;
 
 use super::Daemon;
+use super::agent::{AgentSocket, Grant};
 use super::persistent::{self, Persistent};
 use crate::api::{Mount, MountInfo, Unmount, Unmounted, wire};
+use crate::attribution::Lane;
 use crate::audit::{Origin, Payload, kind};
 use crate::error::{Error, Reason, Result};
 use crate::guard::{self, MountPoint};
@@ -30,6 +32,7 @@ struct Served {
     remover: Mutex<Arc<Origin>>,
     /// Disconnects when it has ended.
     ended: Receiver<()>,
+    socket: Mutex<Option<AgentSocket>>,
 }
 
 pub struct Mounts {
@@ -78,9 +81,19 @@ impl Mounts {
             return gone.ok_or_else(|| mounts::not_mounted(&call.dir));
         };
         let mounter = std::mem::replace(&mut *served.remover.lock(), origin);
+        let listed = mounts::at(&call.dir)?;
         mounts::unmount(call.dir.as_path(), call.lazy)
             .inspect_err(|_| *served.remover.lock() = mounter)?;
         self.forget(&served);
+        // Each sandbox that started meanwhile has a covered copy, which would keep it alive.
+        if served.info.socket.is_none() {
+            drop(fs::remove_dir(call.dir.as_path()));
+        } else if !call.lazy
+            && !served.info.allow_other
+            && served.ended.recv_timeout(WAIT_FOR_END / 20).is_err_and(|error| error.is_timeout())
+        {
+            listed.iter().for_each(mounts::abort);
+        }
         let patience = if call.lazy { WAIT_FOR_END / 20 } else { WAIT_FOR_END };
         served.ended.recv_timeout(patience).unwrap_or_default();
         self.give_back(&call.dir)?;
@@ -97,6 +110,7 @@ impl Mounts {
     }
 
     fn forget(&self, gone: &Arc<Served>) {
+        gone.socket.lock().take();
         self.served.lock().retain(|_, served| !Arc::ptr_eq(served, gone));
     }
 
@@ -180,6 +194,16 @@ impl Daemon {
     }
 
     pub(super) fn mount(self: &Arc<Self>, call: Mount, origin: Arc<Origin>) -> Result<MountInfo> {
+        self.mount_for(call, origin, false)
+    }
+
+    /// A mount for runs lies in the store, and has no agent socket of its own.
+    pub(super) fn mount_for(
+        self: &Arc<Self>,
+        call: Mount,
+        origin: Arc<Origin>,
+        is_for_runs: bool,
+    ) -> Result<MountInfo> {
         let (workspace, asked) = (self.workspace(&call.target)?, call.clone());
         let agent = workspace.config().agent_named(call.agent.as_deref())?.name;
         let frozen = call.at.map(|reference| workspace.at(Some(&reference))).transpose()?;
@@ -189,13 +213,28 @@ impl Daemon {
         if !*may_mount {
             return Err(crate::store::stopping().detail(wire::SEND_AGAIN, true));
         }
-        self.mounts.check_mount_point(&call.dir, &workspace, self.workspaces.store.home())?;
+        let mut socket = None;
+        if !is_for_runs {
+            self.mounts.check_mount_point(&call.dir, &workspace, self.workspaces.store.home())?;
+            let (lane, is_frozen) = (Lane::Agent(agent.clone()), frozen.is_some());
+            let grant =
+                Grant { workspace: workspace.clone(), agent: agent.clone(), lane, is_frozen };
+            socket = Some(AgentSocket::open(self, call.dir.as_path(), grant, call.allow_other)?);
+        }
         mounts::check_fuse()?;
 
         let (path, allow_other, at) =
             (call.dir, call.allow_other, frozen.as_ref().map(|held| held.seq));
         let (name, persist) = (workspace.identity.name.clone(), call.persist);
-        let info = MountInfo { workspace: name, path, agent, at, allow_other, persist };
+        let info = MountInfo {
+            workspace: name,
+            path,
+            agent,
+            at,
+            allow_other,
+            socket: socket.as_ref().map(AgentSocket::path),
+            persist,
+        };
         let (watcher, stale) = channel::unbounded();
         let whom = SessionOptions {
             agent: Some(info.agent.clone()),
@@ -224,6 +263,7 @@ impl Daemon {
             workspace_id,
             remover: Mutex::new(origin),
             ended,
+            socket: Mutex::new(socket),
         });
         self.mounts.served.lock().insert(info.path.clone(), served.clone());
         let (daemon, own) = (self.clone(), served.clone());

@@ -9,8 +9,9 @@ use crate::error::{Context, Error, Reason, Result};
 use crate::merge::{Ignored, repository_of};
 use crate::patch;
 use crate::path::RawPath;
-use crate::store::{Inode, Item, Tree};
-use crate::workspace::Held;
+use crate::store::{Inode, Item};
+use crate::view::{Class, View};
+use crate::workspace::{Held, confined};
 
 /// Both sides of a file are in memory while its patch is made.
 const MAX_PATCHED_BYTES: u64 = 256 << 20;
@@ -18,6 +19,8 @@ const MAX_PATCHED_BYTES: u64 = 256 << 20;
 pub struct DiffOptions<'a> {
     pub paths: &'a [RawPath],
     pub root: Option<&'a RawPath>,
+    /// An agent's: what it hides is left out, and so are commits, which could show that.
+    pub view: Option<&'a View>,
     pub ignored: bool,
     pub stat: bool,
     pub patch: bool,
@@ -40,13 +43,19 @@ pub fn diff(
     sink: &mut impl Sink<FileDiff>,
 ) -> Result<DiffSummary> {
     for path in options.paths {
-        if from.tree().resolve(path)?.or(to.tree().resolve(path)?).is_none() {
+        let is_in = |state: &Held| confined::is_shown(options.view, state.tree(), path);
+        if !is_in(from)? && !is_in(to)? {
             let cause = format!("{path} exists neither at @{} nor at @{}", from.seq, to.seq);
             return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
         }
     }
     let (mut files, mut in_git) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for change in from.changes_to(to, options.paths)? {
+        if let Some(view) = options.view
+            && confined::class_of_change(view, [from.tree(), to.tree()], &change)? == Class::Hidden
+        {
+            continue;
+        }
         let side = |item: Option<Item>| {
             item.map(|item| item.inode).filter(|i| i.is_file() || i.is_symlink())
         };
@@ -64,6 +73,7 @@ pub fn diff(
             }
         }
     }
+    in_git.retain(|_, _| options.view.is_none());
     let all = files.len();
     if !options.ignored {
         let [before, after] = [from, to].map(|state| Ignored::new(state.tree(), state.chunks()));

@@ -3,7 +3,8 @@ use crate::api::{FileKind, Shown, ShownEntry};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::{Draft, Inode, Tree};
-use crate::workspace::Held;
+use crate::view::View;
+use crate::workspace::{Held, confined};
 
 const BLOCK: usize = 1 << 20;
 
@@ -17,9 +18,16 @@ fn kind(inode: &Inode) -> FileKind {
 }
 
 /// Sends a file's bytes, a symlink's target or a directory's entries.
-pub fn show(state: &Held, path: RawPath, sink: &mut impl Sink<ShownEntry>) -> Result<Shown> {
+pub fn show(
+    state: &Held,
+    path: RawPath,
+    view: Option<&View>,
+    sink: &mut impl Sink<ShownEntry>,
+) -> Result<Shown> {
     let mut tree = state.tree();
-    let ino = tree.resolve(&path)?.ok_or_else(|| {
+    let is_shown = |path: &RawPath| confined::is_shown(view, state.tree(), path);
+    let found = if is_shown(&path)? { tree.resolve(&path)? } else { None };
+    let ino = found.ok_or_else(|| {
         Error::new(Reason::UnknownPath, format!("{path} does not exist at @{}", state.seq))
             .hint("`wardfs show REF:` lists the top; symlinks are not followed")
     })?;
@@ -33,7 +41,9 @@ pub fn show(state: &Held, path: RawPath, sink: &mut impl Sink<ShownEntry>) -> Re
         }
         FileKind::Directory => {
             for (name, _, inode) in tree.list(ino)? {
-                sink.item(&ShownEntry { name: RawPath(name.to_vec()), kind: kind(&inode) })?;
+                if view.is_none() || is_shown(&path.join(&name))? {
+                    sink.item(&ShownEntry { name: RawPath(name.to_vec()), kind: kind(&inode) })?;
+                }
             }
         }
         FileKind::Symlink => sink.bytes(inode.target())?,

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod base;
+pub mod confined;
 mod create;
 mod directory;
 mod edits;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::restore::{Plan, Scope};
 use super::state::{Commit, State};
-use super::{Held, Workspace, session};
+use super::{Held, Workspace, confined, session};
 use crate::api::RolledBack;
 use crate::audit::{Origin, Payload, kind};
 use crate::config::Class;
@@ -22,6 +22,8 @@ pub struct RollbackOptions {
     pub dry_run: bool,
     /// Stamps what is restored with the current time, as restoring chosen paths always does.
     pub touch: bool,
+    /// An agent that asks by its socket, and may restore only what it may write.
+    pub agent: Option<String>,
 }
 
 impl Workspace {
@@ -79,6 +81,9 @@ impl Workspace {
         };
         let mut changes = target.changes_from(now, &options.paths)?;
         changes.retain(|c| is_chosen(&c.path) || present_then.iter().any(|p| p.is_within(&c.path)));
+        if let Some(agent) = &options.agent {
+            confined::check_writable(state.policy.view_of(agent), [now, then], &changes)?;
+        }
         let is_whole = is_chosen(&RawPath::default());
         if !is_whole {
             for change in &changes {

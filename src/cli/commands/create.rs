@@ -9,7 +9,7 @@ use crate::api::{Create, Created, ImportProgress};
 use crate::cli::format::count;
 use crate::cli::{Context, Exit, Output};
 use crate::client::{Client, Part};
-use crate::config::{self, Loaded, Selection};
+use crate::config::{self, Loaded, Selection, WorkspaceConfig};
 use crate::error::{Context as _, Result};
 use crate::path::Printable;
 
@@ -47,20 +47,23 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     let Loaded { workspaces, warnings } = config::select(&selection)?;
     warnings.iter().try_for_each(|warning| context.out.warn(warning))?;
 
-    let mut client = Client::connect(&context.home()?)?;
-    let bar = progress_bar();
-    let created = client.stream(Create { workspaces }, move |part| {
-        if let Part::Item(progress) = part {
-            advance(&bar, &progress);
-        }
-        Ok(())
-    })?;
+    let created = import(&mut Client::connect(&context.home()?)?, workspaces)?;
     let mut warnings = created.iter().flat_map(|workspace| &workspace.warnings);
     warnings.try_for_each(|warning| context.out.warn(warning))?;
     context.report_list(&created, |out| {
         created.iter().try_for_each(|workspace| print(out, workspace))?;
         let name = if let [only] = created.as_slice() { &only.name } else { "NAME" };
         out.note(format_args!("Mount it with `wardfs -w {name} mount DIR`."))
+    })
+}
+
+pub fn import(client: &mut Client, workspaces: Vec<WorkspaceConfig>) -> Result<Vec<Created>> {
+    let bar = progress_bar();
+    client.stream(Create { workspaces }, move |part| {
+        if let Part::Item(progress) = part {
+            advance(&bar, &progress);
+        }
+        Ok(())
     })
 }
 
@@ -80,15 +83,17 @@ fn advance(bar: &ProgressBar, progress: &ImportProgress) {
     bar.set_message(format!("Importing {name} ({})", HumanBytes(progress.bytes)));
 }
 
-fn print(out: &mut Output, workspace: &Created) -> Result<()> {
-    let Created { name, root, files, bytes, secrets, .. } = workspace;
+pub fn describe(Created { name, root, files, bytes, .. }: &Created) -> String {
     let Some(root) = root else {
-        return out.line(format_args!(
-            "Created {name}, empty: it takes `--from DIR` to import a directory."
-        ));
+        return format!("Created {name}, empty: it takes `--from DIR` to import a directory.");
     };
     let (files, size) = (count(*files, "file"), HumanBytes(*bytes));
-    out.line(format_args!("Created {name} from {root}: {files}, {size}."))?;
+    format!("Created {name} from {root}: {files}, {size}.")
+}
+
+fn print(out: &mut Output, workspace: &Created) -> Result<()> {
+    out.line(describe(workspace))?;
+    let secrets = &workspace.secrets;
     if secrets.is_empty() {
         return Ok(());
     }

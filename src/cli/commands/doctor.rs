@@ -1,12 +1,9 @@
 //! `wardfs doctor`
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use indicatif::HumanBytes;
-use nix::sched::{CloneFlags, unshare};
 use nix::sys::statvfs::statvfs;
 use nix::unistd::geteuid;
 use serde::Serialize;
@@ -19,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::mounts::{self, HostMount};
 use crate::path::RawPath;
+use crate::sandbox;
 
 const OLDEST_KERNEL: [u32; 2] = [5, 15];
 const TOO_LITTLE_SPACE: u64 = 64 << 20;
@@ -74,7 +72,8 @@ pub fn run(context: &mut Context) -> Result<Exit> {
         ("fuse", mounts::check_fuse().and_then(|()| fine("this user can mount"))),
         ("allow_other", allow_other()),
         ("kernel", kernel()),
-        ("namespaces", namespaces()),
+        ("namespaces", for_run(sandbox::check_namespaces(), "`run` can make its namespaces")),
+        ("bubblewrap", for_run(sandbox::check_bubblewrap(), "it can confine a command")),
         ("store", store(&home)),
         ("space", space(&home)),
         ("mounts", dead_mounts(&home)),
@@ -125,19 +124,12 @@ fn is_supported(release: &str) -> bool {
     numbers.ge(OLDEST_KERNEL)
 }
 
-/// Tries it in a child, since sysctls, seccomp and security modules can each forbid it.
-fn namespaces() -> Result<Finding> {
-    let mut probe = Command::new(env::current_exe()?);
-    probe.arg("--version").stdout(Stdio::null());
-    let enter = || Ok(unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?);
-    // SAFETY: `enter` makes one system call, which is allowed between fork and exec.
-    match unsafe { probe.pre_exec(enter) }.status() {
-        Ok(_) => fine("user namespaces are available"),
-        Err(error) => Status::Warning.with_fix(
-            format!("sandboxes cannot make a user namespace: {error}"),
-            "raise the sysctl user.max_user_namespaces, or let the container call unshare",
-        ),
-    }
+/// Only `run` needs these, so their lack leaves `mount` working.
+fn for_run(checked: Result<()>, message: &str) -> Result<Finding> {
+    checked.map_or_else(
+        |error| Ok(Finding { status: Status::Warning, ..problem(error) }),
+        |()| fine(message),
+    )
 }
 
 fn store(home: &Home) -> Result<Finding> {

@@ -19,6 +19,7 @@ mod mount;
 mod pin;
 mod record;
 mod rollback;
+pub mod run;
 mod serve;
 mod show;
 mod snapshot;
@@ -26,10 +27,13 @@ mod snapshots;
 mod status;
 mod stop;
 mod sync;
+mod task;
 mod undo;
 mod unmount;
 mod verify;
 mod view;
+
+use std::ffi::OsString;
 
 use clap::Subcommand;
 
@@ -53,6 +57,8 @@ pub fn with_refs(examples: &str) -> String {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Run a program confined to the workspace, at the path of the real files
+    Run(run::Args),
     /// Write a commented wardfs.yaml
     Init(init::Args),
     /// Check FUSE, the kernel, the store and dead mounts, and name each fix
@@ -67,6 +73,8 @@ pub enum Command {
     Mount(mount::Args),
     /// Remove a mount, live or dead
     Unmount(unmount::Args),
+    /// Mark the start or the end of a task under a plain mount
+    Task(task::Args),
     /// Keep the workspace's present state, and print the snapshot's id
     Snapshot(snapshot::Args),
     /// List the snapshots, with why each is kept
@@ -124,6 +132,9 @@ pub enum Command {
     /// The daemon, as a command starts it
     #[command(hide = true)]
     Daemon,
+    /// The first process in a run's sandbox
+    #[command(hide = true)]
+    Supervise { control: i32, program: OsString, arguments: Vec<OsString> },
     /// Makes new mounts usable, for the daemon, which must not touch its own
     #[command(hide = true)]
     Enter { mounts: Vec<std::path::PathBuf> },
@@ -132,6 +143,8 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &mut Context) -> Result<Exit> {
         match self {
+            Self::Run(args) => run::run(args, context),
+            Self::Task(args) => task::run(args, context),
             Self::Init(args) => init::run(args, context),
             Self::Doctor => doctor::run(context),
             Self::Create(args) => create::run(args, context),
@@ -166,10 +179,13 @@ impl Command {
             Self::Gc(args) => gc::run(args, context),
             Self::Serve(args) => serve::run(args, context),
             Self::Enter { mounts } => {
-                mounts.iter().for_each(|top| mount::let_kernel_learn_mode(top));
+                mounts.iter().for_each(|top| super::mount_point::let_kernel_learn_mode(top));
                 Ok(Exit::Done)
             }
             Self::Stop => stop::run(context),
+            Self::Supervise { control, program, arguments } => {
+                crate::sandbox::supervise(control, &program, &arguments).map(|()| Exit::Done)
+            }
             Self::Daemon => crate::daemon::run_on_demand(&context.home()?).map(|()| Exit::Done),
         }
     }

@@ -1,9 +1,6 @@
 //! `wardfs mount`
 
-use std::path::{Path, PathBuf};
-
-use nix::errno::Errno;
-use nix::unistd::{AccessFlags, access};
+use std::path::PathBuf;
 
 use super::status::describe_mount;
 use crate::api::{Mount, Unmount};
@@ -71,19 +68,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         return Err(Error::new(Reason::DaemonUnavailable, cause)
             .hint("run `wardfs stop` and mount again, or mount where the daemon was started"));
     }
-    let_kernel_learn_mode(mount.path.as_path());
+    mount_point::let_kernel_learn_mode(mount.path.as_path());
     context.report(&mount, |out| {
         out.line(format_args!("Mounted {} at {}.", mount.workspace, describe_mount(&mount)))
     })
-}
-
-/// The kernel gives a new mount's top the mode 0 until it has asked, and it discards an answer
-/// that crosses a change through another mount. The tries end, since the real mode may forbid too.
-pub fn let_kernel_learn_mode(top: &Path) {
-    const TRIES: usize = 1000;
-    for _ in 0..TRIES {
-        if access(top, AccessFlags::X_OK) != Err(Errno::EACCES) {
-            return;
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Client, Daemon, Serve};
+use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Apply, Fork, Forked, Merge, Merged, Redo, Sync, Target, Unapply, Undo};
 use crate::error::Result;
 use crate::workspace::{ApplyOptions, MergeOptions, Undoing};
@@ -39,11 +39,17 @@ impl Serve for Unapply {
 }
 
 impl Serve for Undo {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine_to_history(&mut self.target)?;
+        grant.confine_agent(&mut self.agent.clone())
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
         let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
         let what = self.step.map(Undoing::Step).or(self.agent.map(Undoing::Agent));
-        let what = what.unwrap_or(Undoing::LastStep(None));
-        daemon.workspace(&self.target)?.undo(&what, None, options, &client.origin()?)
+        let what = what.unwrap_or(Undoing::LastStep(client.grant().map(|it| it.agent.clone())));
+        let view = client.view()?;
+        daemon.workspace(&self.target)?.undo(&what, view.as_deref(), options, &client.origin()?)
     }
 }
 

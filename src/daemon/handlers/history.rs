@@ -2,13 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{Client, Daemon, Serve};
+use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Pin, Rollback, RolledBack, Snapshot, SnapshotInfo, Snapshots};
 use crate::error::Result;
 use crate::inspect::Sink;
 use crate::workspace::{RollbackOptions, describe_snapshot};
 
 impl Serve for Snapshot {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        if self.pin {
+            return Err(super::refusal("only the owner may pin a snapshot"));
+        }
+        grant.confine(&mut self.target)
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<SnapshotInfo> {
         let workspace = daemon.workspace(&self.target)?;
         Ok(describe_snapshot(&workspace.snapshot(self.label, self.pin, &client.origin()?)?))
@@ -16,6 +23,10 @@ impl Serve for Snapshot {
 }
 
 impl Serve for Snapshots {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine_to_history(&mut self.target)
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
         let snapshots = daemon.workspace(&self.target)?.snapshots();
         snapshots.iter().try_for_each(|snapshot| client.item(&describe_snapshot(snapshot)))
@@ -30,10 +41,15 @@ impl Serve for Pin {
 }
 
 impl Serve for Rollback {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine_to_history(&mut self.target)
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<RolledBack> {
         let workspace = daemon.workspace(&self.target)?;
         let paths = daemon.resolve(&workspace, &self.target, &self.paths)?;
-        let options = RollbackOptions { paths, dry_run: self.dry_run, touch: self.touch };
+        let agent = client.grant().map(|grant| grant.agent.clone());
+        let options = RollbackOptions { paths, dry_run: self.dry_run, touch: self.touch, agent };
         let report = workspace.rollback(&self.to, &options, &client.origin()?)?;
         let mounts = daemon.mounts.of(&workspace.identity.id);
         for mount in mounts.iter().filter(|mount| mount.at.is_none()) {

@@ -5,6 +5,7 @@ mod history;
 mod mounts;
 mod reading;
 mod record;
+mod tasks;
 mod upkeep;
 mod views;
 mod workspaces;
@@ -14,14 +15,22 @@ use std::sync::Arc;
 pub use self::record::record_at_rest;
 
 use super::Daemon;
+use super::agent::{Grant, refusal};
 use super::connection::Client;
 use crate::api::{Call, Place, Request, Target, dispatch};
-use crate::error::Result;
+use crate::audit::{Payload, mask};
+use crate::error::{Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog::Listed;
 use crate::workspace::{self, Workspace};
 
 trait Serve: Call {
+    /// Opens the call to agent sockets. It must [`confine`](Grant::confine) the call's target,
+    /// and `serve` must then keep to [`Client::view`].
+    fn admit(&mut self, _grant: &Grant) -> Result<()> {
+        Err(refusal("an agent socket does not serve this command"))
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Self::Reply>;
 }
 
@@ -31,9 +40,26 @@ impl Daemon {
         dispatch!(request, call => self.answer(*call, client))
     }
 
-    fn answer(self: &Arc<Self>, call: impl Serve, client: &mut Client) -> Result<()> {
-        let result = call.serve(self, client);
+    fn answer<C: Serve>(self: &Arc<Self>, mut call: C, client: &mut Client) -> Result<()> {
+        let grant = client.grant();
+        let admitted = grant.iter().try_for_each(|grant| call.admit(grant));
+        let result = admitted.and_then(|()| call.serve(self, client));
+        if let (Some(grant), Err(error)) = (grant, &result)
+            && error.reason() == Reason::NotAllowed
+        {
+            let name = std::any::type_name::<C>().rsplit("::").next().unwrap_or_default();
+            let payload = Payload::default().with("call", name).with("rule", "agent socket");
+            let why = error.cause().chars().take(256).collect::<String>();
+            let payload = payload.with("reason", mask(&why).into_owned());
+            grant.workspace.record_refusal(payload, &client.origin()?)?;
+        }
         client.reply(result)
+    }
+
+    /// The agent whose mount holds the caller's directory.
+    fn agent_at(&self, workspace: &Workspace, target: &Target) -> Option<String> {
+        let (cwd, mounts) = (target.cwd.as_ref()?, self.mounts.of(&workspace.identity.id));
+        mounts.into_iter().find(|mount| cwd.is_within(&mount.path)).map(|mount| mount.agent)
     }
 
     fn find(&self, target: &Target) -> Result<Listed> {
@@ -47,6 +73,7 @@ impl Daemon {
 
     fn place(&self, workspace: &Workspace, target: &Target) -> Place {
         let mounts = self.mounts.of(&workspace.identity.id).into_iter().map(|mount| mount.path);
+        let mounts = mounts.chain([crate::sandbox::ROOTLESS_TOP.into()]);
         Place {
             tops: mounts.chain(workspace.config().root.clone()).collect(),
             cwd: target.cwd.clone(),

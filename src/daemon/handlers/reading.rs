@@ -2,40 +2,66 @@
 
 use std::sync::Arc;
 
-use super::{Client, Daemon, Serve};
-use crate::api::{Diff, DiffSummary, Export, ExportSummary, Show, Shown};
+use super::{Client, Daemon, Grant, Serve};
+use crate::api::{Diff, DiffSummary, Export, ExportSummary, FileDiff, Show, Shown};
 use crate::error::Result;
-use crate::inspect::{self, DiffOptions};
+use crate::inspect::{self, DiffOptions, Sink};
 
 impl Serve for Diff {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine_to_history(&mut self.target)
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<DiffSummary> {
         let workspace = daemon.workspace(&self.target)?;
         let from = workspace.at(Some(self.from.as_deref().unwrap_or("base")))?;
         let to = workspace.at(self.to.as_deref())?;
         let paths = &daemon.resolve(&workspace, &self.target, &self.paths)?;
         let Diff { ignored, stat, patch, no_renames, .. } = self;
-        let (config, scratch) = (workspace.config(), &daemon.workspaces.store.home().scratch());
-        let options = DiffOptions {
-            paths,
-            root: config.root.as_ref(),
-            ignored,
-            stat,
-            patch,
-            no_renames,
-            scratch,
-        };
-        inspect::diff(&from, &to, &options, client)
+        let config = workspace.config();
+        let (root, view) = (config.root.as_ref(), client.view()?);
+        let (view, scratch) = (view.as_deref(), &daemon.workspaces.store.home().scratch());
+        let options = DiffOptions { paths, root, view, ignored, stat, patch, no_renames, scratch };
+        inspect::diff(&from, &to, &options, &mut Recorded { client, at: patch.then_some(to.seq) })
+    }
+}
+
+/// Puts on the record each file whose contents an agent is sent.
+struct Recorded<'a, 'b> {
+    client: &'a mut Client<'b>,
+    at: Option<u64>,
+}
+
+impl Sink<FileDiff> for Recorded<'_, '_> {
+    fn item(&mut self, file: &FileDiff) -> Result<()> {
+        if let Some((grant, at)) = self.client.grant().zip(self.at) {
+            grant.workspace.record_reading(&file.path, at, &self.client.origin()?)?;
+        }
+        self.client.item(file)
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        Sink::<FileDiff>::bytes(self.client, bytes)
     }
 }
 
 impl Serve for Show {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine_to_history(&mut self.target)
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Shown> {
         let workspace = daemon.workspace(&self.target)?;
         let mut place = daemon.place(&workspace, &self.target);
         if !matches!(self.path.components().next(), Some(b"." | b"..")) {
             place.cwd = None;
         }
-        inspect::show(&workspace.at(Some(&self.at))?, place.resolve(&self.path)?, client)
+        let (state, path) = (workspace.at(Some(&self.at))?, place.resolve(&self.path)?);
+        let view = client.view()?;
+        if let Some(view) = &view {
+            workspace.record_showing(view, &state, &path, &client.origin()?)?;
+        }
+        inspect::show(&state, path, view.as_deref(), client)
     }
 }
 

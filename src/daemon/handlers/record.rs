@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Client, Daemon, Serve};
+use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Append, Appended, Place, Record, RecordInfo, Target};
 use crate::audit::{Encoder, Filter, Order, Reader};
 use crate::error::Result;
@@ -42,11 +42,18 @@ impl Serve for Record {
 }
 
 impl Serve for Append {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target)
+    }
+
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Appended> {
         let workspace = daemon.workspace(&self.target)?;
         let mut actor = client.origin()?.actor.clone();
-        actor.agent = daemon.likely_agent(&workspace).unwrap_or(actor.agent);
-        let recorder = Recorder { actor, confined_to: None };
+        let confined_to = client.grant().map(|grant| grant.lane.clone());
+        if confined_to.is_none() {
+            actor.agent = daemon.likely_agent(&workspace).unwrap_or(actor.agent);
+        }
+        let recorder = Recorder { actor, confined_to };
         let seqs = workspace.append(&self.lines, self.lines_before.saturating_add(1), &recorder)?;
         drop(self.lines);
         let (encoder, seq) = (Encoder::new(&workspace.identity), seqs.clone().next_back());

@@ -2,20 +2,28 @@
 
 use std::sync::Arc;
 
-use super::{Client, Daemon, Serve};
+use super::{Client, Daemon, Grant, Serve};
 use crate::api::{
     Approval, ApprovalStatus, Approvals, Approve, Deny, Explain, Explanation, SetView, ShowView,
-    Target, ViewChanged, ViewReport,
+    ViewChanged, ViewReport,
 };
+use crate::config::Class;
 use crate::error::Result;
-use crate::workspace::Workspace;
 
 impl Serve for Explain {
-    fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Explanation> {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+    }
+
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Explanation> {
         let workspace = daemon.workspace(&self.target)?;
         let path = daemon.place(&workspace, &self.target).resolve(&self.path)?;
-        let agent = self.agent.or_else(|| agent_at(daemon, &workspace, &self.target));
-        workspace.explain(&path, agent.as_deref())
+        let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
+        let mut answer = workspace.explain(&path, agent.as_deref())?;
+        if client.grant().is_some() && answer.class == Class::Hidden {
+            (answer.exists, answer.via) = (false, None);
+        }
+        Ok(answer)
     }
 }
 
@@ -50,10 +58,4 @@ impl Serve for Deny {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Approval> {
         daemon.workspace(&self.target)?.decide(&self.id, ApprovalStatus::Denied, &client.origin()?)
     }
-}
-
-/// The agent whose mount holds the caller's directory.
-fn agent_at(daemon: &Daemon, workspace: &Workspace, target: &Target) -> Option<String> {
-    let (cwd, mounts) = (target.cwd.as_ref()?, daemon.mounts.of(&workspace.identity.id));
-    mounts.into_iter().find(|mount| cwd.is_within(&mount.path)).map(|mount| mount.agent)
 }

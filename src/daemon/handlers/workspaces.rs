@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Client, Daemon, Serve};
+use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Create, Created, List, Status, Summary, WorkspaceStatus};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
@@ -37,15 +37,22 @@ impl Serve for List {
 }
 
 impl Serve for Status {
-    fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<WorkspaceStatus> {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine_even_if_frozen(&mut self.target)
+    }
+
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<WorkspaceStatus> {
         let (store, listed) = (&daemon.workspaces.store, daemon.find(&self.target)?);
         let workspace = daemon.workspaces.get(listed.tree)?;
         let head_seq = workspace.seal()?;
         store.checkpoint()?;
         let snapshots = workspace.snapshots();
+        let audit_db = RawPath::from(&store.home().audit_db(&listed.identity.id));
+        let mut summary = Summary { head_seq, ..daemon.summary(listed) };
+        client.grant().inspect(|grant| summary.mounts.retain(|mount| mount.agent == grant.agent));
         Ok(WorkspaceStatus {
-            audit_db: RawPath::from(&store.home().audit_db(&listed.identity.id)),
-            summary: Summary { head_seq, ..daemon.summary(listed) },
+            audit_db,
+            summary,
             daemon_pid: std::process::id(),
             store: store.home().dir().into(),
             snapshots: snapshots.len() as u64,

@@ -4,6 +4,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,9 +15,9 @@ use super::Workspace;
 use super::facts::{Fact, numbered};
 use super::state::{Commit, State};
 use crate::attribution::{Attribution, Lane};
-use crate::audit::{Actor, Origin, Payload, kind, mask};
+use crate::audit::{Actor, Filter, Order, Origin, Outcome, Payload, Reader, kind, mask};
 use crate::error::{Error, Reason, Result};
-use crate::path::Printable;
+use crate::path::{Printable, RawPath};
 use crate::store::catalog::Cause;
 use crate::store::{Seq, changes};
 
@@ -187,6 +188,25 @@ impl Workspace {
 
     pub fn end_task(&self, began: Seq, ending: &Ending, actor: &Actor) -> Result<(Task, Tally)> {
         self.settled(|state| state.end_task(began, ending, actor))
+    }
+
+    /// The paths that an ended task's changes name, as the record has them.
+    pub fn touched_by(&self, task: &Task, tally: &Tally) -> Result<BTreeSet<RawPath>> {
+        self.store.checkpoint()?;
+        let record = Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let filter = Filter {
+            kinds: kind::CHANGES.map(str::to_owned).into(),
+            outcomes: vec![Outcome::Ok],
+            tasks: tally.task_ids.clone(),
+            ..Filter::default()
+        };
+        let mut paths = BTreeSet::new();
+        for stored in
+            record.scan(&filter, task.began..=task.ended.unwrap_or(Seq::MAX), Order::OldestFirst)
+        {
+            paths.extend(stored?.linked.event.payload.paths().cloned());
+        }
+        Ok(paths)
     }
 
     /// Oldest first.

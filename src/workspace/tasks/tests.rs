@@ -48,7 +48,7 @@ fn the_next_request_is_in_the_step_of_its_run_or_else_of_its_agent() {
     workspace.end_task(run.began, &Ending::default(), &actor("a")).unwrap();
     assert_eq!(step_of(in_run), Some(("plain".into(), 2)));
     assert_eq!(workspace.snapshots().len(), 1, "nothing changed after the first");
-    children.iter_mut().for_each(|child| drop(child.wait().unwrap()));
+    children.iter_mut().for_each(|child| assert!(child.wait().unwrap().success()));
 }
 
 #[test]

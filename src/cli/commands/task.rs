@@ -1,0 +1,83 @@
+//! `wardfs task`
+
+use crate::api::{EndTask, StartTask, TaskSummary};
+use crate::cli::format::count;
+use crate::cli::{Context, Exit};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Between the two, what the agent does through its mounts belongs to the task.
+
+Examples:
+  wardfs task start quote-1 --agent sales
+  wardfs task end")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+
+    /// Whose task it is [default: the agent whose mount this is, else the workspace's]
+    #[arg(long, global = true, value_name = "NAME")]
+    agent: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Start a task, and print its id
+    Start {
+        /// Its id in the record [default: t and the number of its first event]
+        id: Option<String>,
+    },
+    /// End the open task, and sum it up
+    End {
+        /// Mark it as failed, which keeps its workspace whatever `on_task_end` says
+        #[arg(long)]
+        failed: bool,
+    },
+}
+
+pub fn run(Args { action, agent }: Args, context: &mut Context) -> Result<Exit> {
+    let target = context.target();
+    match action {
+        Action::Start { id } => {
+            let started = context.call(StartTask { target, agent, task: id })?;
+            started.warnings.iter().try_for_each(|warning| context.out.warn(warning))?;
+            context.report(&started, |out| out.line(&started.task_id))
+        }
+        Action::End { failed } => {
+            let summary = context.call(EndTask { target, agent, failed })?;
+            let lines = describe(&summary, context);
+            context.report(&summary, |out| lines.iter().try_for_each(|line| out.line(line)))
+        }
+    }
+}
+
+/// What the task did, and the commands to go on with.
+pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
+    let TaskSummary { workspace, task_id, results, .. } = summary;
+    let ignored = match summary.ignored {
+        0 => String::new(),
+        files => format!(" (and {files} that git ignores)"),
+    };
+    let (changed, refusals) = (count(summary.changed, "file"), count(summary.refusals, "refusal"));
+    let outcome = if summary.failed { "failed" } else { "is done" };
+    let what = format!(
+        "Task {task_id} {outcome}: {changed} changed{ignored}, {refusals}. Results: {results}."
+    );
+
+    let target = context.target();
+    let is_in_root =
+        target.cwd.zip(summary.root.as_ref()).is_some_and(|(cwd, root)| cwd.is_within(root));
+    let is_implied = is_in_root && summary.parent.is_none() && context.workspace.is_none();
+    let wardfs = if is_implied { "wardfs".to_owned() } else { format!("wardfs -w {workspace}") };
+    let mut next = vec![format!("Review with `{wardfs} diff`")];
+    next.extend(
+        (summary.refusals > 0).then(|| format!("see refusals with `{wardfs} log --denied`")),
+    );
+    next.extend(summary.root.as_ref().map(|_| format!("keep with `{wardfs} apply`")));
+    next.extend(
+        summary.parent.as_ref().map(|it| format!("merge with `wardfs -w {it} merge {workspace}`")),
+    );
+    next.push(format!("take back with `{wardfs} undo`."));
+    [what, next.join(", ")]
+}

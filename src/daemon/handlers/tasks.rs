@@ -1,0 +1,145 @@
+//! Tasks, and the daemon's half of `run`.
+
+use std::sync::Arc;
+
+use super::{Client, Daemon, Grant, Serve};
+use crate::api::{
+    EndRun, EndTask, RunStarted, StartRun, StartTask, TaskStarted, TaskSummary, WatchRun,
+};
+use crate::attribution::Lane;
+use crate::config::{Class, ViewConfig};
+use crate::daemon::tasks::{Begun, TaskOptions, describe_start};
+use crate::error::{Error, Reason, Result};
+use crate::git;
+use crate::workspace::tasks::Ending;
+
+/// A task inside a run only groups events: syncing and `on_task_end` are the run's business.
+fn enclosing_run(client: &Client) -> Option<Arc<Grant>> {
+    client.grant().filter(|grant| matches!(grant.lane, Lane::Run(_)))
+}
+
+fn no_open_task() -> Error {
+    Error::new(Reason::BadUsage, "no task is open here").hint("start one with `wardfs task start`")
+}
+
+impl Serve for StartTask {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+    }
+
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<TaskStarted> {
+        let (workspace, origin) = (daemon.workspace(&self.target)?, client.origin()?);
+        if let Some(run) = enclosing_run(client) {
+            let actor = origin.actor.clone();
+            let task = workspace.start_task(self.task.as_deref(), run.lane.clone(), actor)?;
+            return Ok(describe_start(&workspace, &task, Vec::new()));
+        }
+        let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
+        let options = TaskOptions { agent, id: self.task, ..TaskOptions::default() };
+        let Begun { open, warnings, .. } = daemon.start_task(workspace, options, &origin)?;
+        Ok(describe_start(&open.workspace, &open.task, warnings))
+    }
+}
+
+impl Serve for EndTask {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+    }
+
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<TaskSummary> {
+        let (workspace, origin) = (daemon.workspace(&self.target)?, client.origin()?);
+        let ending = Ending { failed: self.failed, ..Ending::default() };
+        if let Some(run) = enclosing_run(client) {
+            let steps = workspace.open_steps().into_iter();
+            let inner = steps.filter(|open| open.is_task() && open.stamp.lane == run.lane).skip(1);
+            let began = inner.last().ok_or_else(no_open_task)?.step.began;
+            let (task, tally) = workspace.end_task(began, &ending, &origin.actor)?;
+            let before = workspace.at(Some(&format!("@{}", task.before)))?;
+            return daemon.summarize(&workspace, &before, &task, &tally, &ending);
+        }
+        let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
+        let mut open = daemon.tasks.of(&workspace.identity.id);
+        open.retain(|open| matches!(open.lane, Lane::Agent(_)));
+        if open.len() != 1 || agent.is_some() {
+            let agent = workspace.config().agent_named(agent.as_deref())?.name;
+            open.retain(|open| open.task.agent == agent);
+        }
+        daemon.end_task(open.first().ok_or_else(no_open_task)?, ending, &origin)
+    }
+}
+
+impl Serve for StartRun {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<RunStarted> {
+        let Self { target, agent, task: id, fresh, sandbox } = self;
+        let origin = client.origin()?;
+        if origin.actor.pid == 0 {
+            let cause =
+                "the daemon is in another PID namespace, and cannot tell who does what here";
+            return Err(
+                Error::new(Reason::NoSandbox, cause).hint("run `wardfs stop`, then try again")
+            );
+        } else if client.run.is_some() {
+            return Err(Error::new(Reason::BadUsage, "a connection serves one run"));
+        }
+        let workspace = daemon.workspace(&target)?;
+        workspace
+            .config()
+            .root
+            .iter()
+            .try_for_each(|root| git::check_confinable(root.as_path()))?;
+        let options = TaskOptions { agent, id, leader: Some(origin.actor.pid), fresh, sandbox };
+        let Begun { open, variables, warnings } = daemon.start_task(workspace, options, &origin)?;
+        client.attend(open.clone());
+
+        let (config, seat) = (open.workspace.config(), open.seat.lock());
+        let seat = seat.as_ref().ok_or_else(no_open_task)?;
+        let own = config.agents.get(&open.agent.name).map(|agent| &agent.view);
+        let views = || own.into_iter().chain([&config.view]);
+        let view = open.workspace.view(&open.agent.name)?;
+        let secrets = config.view.secrets.iter();
+        let secrets = secrets.filter(|path| view.standing(path, false).class() == Class::Hidden);
+        let patterns = views().flat_map(|view| &view.hidden).filter(|rule| !rule.starts_with('!'));
+        let unlisted = views().find(|view| view.default == Some(Class::Hidden));
+        let hidden = unlisted.map(|_| "all that is not listed".to_owned()).into_iter();
+        Ok(RunStarted {
+            task: describe_start(&open.workspace, &open.task, warnings),
+            root: config.root.clone(),
+            mount: seat.mount.dir.clone(),
+            socket: seat.socket.path(),
+            sandbox: open.agent.sandbox.clone(),
+            time_limit: open.agent.limits.time_limit(),
+            variables,
+            hidden: hidden
+                .chain(patterns.cloned())
+                .chain(secrets.map(ToString::to_string))
+                .collect(),
+            writable: views().find_map(writable_only),
+        })
+    }
+}
+
+fn writable_only(view: &ViewConfig) -> Option<Vec<String>> {
+    match view.default {
+        Some(Class::ReadWrite) => None,
+        Some(_) => Some(view.read_write.clone().unwrap_or_default()),
+        None => view.read_write.clone(),
+    }
+}
+
+impl Serve for WatchRun {
+    fn serve(self, _: &Arc<Daemon>, client: &mut Client) -> Result<Option<String>> {
+        let open = client.run.clone().ok_or_else(no_open_task)?;
+        if !client.wait_for(&open.bell)? {
+            open.stop("the daemon is stopping");
+        }
+        Ok(open.stopped_for().map(str::to_owned))
+    }
+}
+
+impl Serve for EndRun {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<TaskSummary> {
+        let mut open = daemon.tasks.of(&self.workspace_id).into_iter();
+        let open = open.find(|open| open.task.began == self.began).ok_or_else(no_open_task)?;
+        daemon.end_task(&open, self.ending, &client.origin()?)
+    }
+}

@@ -1,0 +1,222 @@
+//! What happens at the start and the end of every task, be it a `run` or one under a plain mount.
+
+mod runs;
+mod summary;
+
+use std::io::{PipeReader, PipeWriter};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+pub use self::runs::clear_leftovers;
+pub use self::summary::describe_start;
+
+use self::runs::{RunMounts, Seat};
+use super::Daemon;
+use crate::api::TaskSummary;
+use crate::attribution::Lane;
+use crate::audit::Origin;
+use crate::config::{self, Agent, SandboxMode, WorkspaceConfig};
+use crate::error::{Error, Reason, Result};
+use crate::workspace::tasks::{Ending, Task, check_task_id};
+use crate::workspace::{Held, MergeOptions, Workspace};
+
+/// The most of a workspace's, an agent's or a task's name that goes into a fork's.
+const NAME_PART: usize = 14;
+
+#[derive(Default)]
+pub struct Tasks {
+    open: Mutex<Vec<Arc<OpenTask>>>,
+    mounts: RunMounts,
+}
+
+pub struct OpenTask {
+    pub workspace: Arc<Workspace>,
+    /// The one that was forked for it.
+    pub parent: Option<Arc<Workspace>>,
+    pub task: Task,
+    /// With the sandbox that it really has.
+    pub agent: Agent,
+    pub lane: Lane,
+    /// A run's mount and socket.
+    pub seat: Mutex<Option<Seat>>,
+    /// Held, so that the summary can be made however long the task takes.
+    before: Held,
+    stopped_for: OnceLock<String>,
+    /// Hangs up when the task must stop or has ended.
+    pub bell: PipeReader,
+    ringer: Mutex<Option<PipeWriter>>,
+}
+
+#[derive(Default)]
+pub struct TaskOptions {
+    pub agent: Option<String>,
+    pub id: Option<String>,
+    /// The process whose descendants a run's task is for.
+    pub leader: Option<u32>,
+    pub fresh: bool,
+    pub sandbox: Option<SandboxMode>,
+}
+
+pub struct Begun {
+    pub open: Arc<OpenTask>,
+    /// For a run's command. They reach it on no command line, and are recorded nowhere.
+    pub variables: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+}
+
+impl OpenTask {
+    /// Makes the task fail. A `run` ends its command, gives the reason, and exits with 125.
+    pub fn stop(&self, reason: impl Into<String>) {
+        self.stopped_for.get_or_init(|| reason.into());
+        self.ringer.lock().take();
+    }
+
+    pub fn stopped_for(&self) -> Option<&str> {
+        self.stopped_for.get().map(String::as_str)
+    }
+}
+
+impl Tasks {
+    pub fn of(&self, workspace_id: &str) -> Vec<Arc<OpenTask>> {
+        let open = self.open.lock();
+        open.iter().filter(|open| open.workspace.identity.id == workspace_id).cloned().collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.lock().is_empty()
+    }
+
+    /// False if another caller was first to end it.
+    fn claim(&self, task: &Arc<OpenTask>) -> bool {
+        self.open.lock().extract_if(.., |open| Arc::ptr_eq(open, task)).count() > 0
+    }
+}
+
+/// Brings in the user's edits, and returns what there is to say about that.
+fn sync(workspace: &Workspace, origin: &Arc<Origin>) -> Result<Vec<String>> {
+    if workspace.config().root.is_none() {
+        return Ok(Vec::new());
+    }
+    let merged = workspace.sync(MergeOptions::default(), &mut |_, _| Ok(()), origin)?;
+    let Some(first) = merged.conflicts.first() else { return Ok(merged.notes) };
+    let name = &workspace.identity.name;
+    let cause =
+        format!("the root's changes conflict with {name} at {}: {}", first.path, first.reason);
+    let hint = format!(
+        "`wardfs -w {name} sync` lists all conflicts; add --ours or --theirs to settle them"
+    );
+    let conflicts = serde_json::to_value(&merged.conflicts).unwrap_or_default();
+    Err(Error::new(Reason::SyncConflict, cause).hint(hint).detail("conflicts", conflicts))
+}
+
+impl Daemon {
+    pub(super) fn start_task(
+        self: &Arc<Self>,
+        workspace: Arc<Workspace>,
+        options: TaskOptions,
+        origin: &Arc<Origin>,
+    ) -> Result<Begun> {
+        options.id.as_deref().map(check_task_id).transpose()?;
+        let (mut warnings, variables) = (Vec::new(), Vec::new());
+        if self.reread_configuration(&workspace, origin)? {
+            warnings.push("the configuration file has changed, and is now in force".to_owned());
+        }
+        let mut agent = workspace.config().agent_named(options.agent.as_deref())?;
+        agent.sandbox.mode = options.sandbox.or(agent.sandbox.mode);
+        let lane = options.leader.map_or_else(|| Lane::Agent(agent.name.clone()), Lane::Run);
+
+        let (workspace, parent) = match options.fresh {
+            true => (self.fork_for(&workspace, &agent.name, &options, origin)?, Some(workspace)),
+            false => (workspace, None),
+        };
+        workspace.check_room_for_task(&lane)?;
+        warnings.extend(sync(&workspace, origin)?);
+        let seat = options.leader.map(|_| self.seat(&workspace, &agent.name, &lane, origin));
+        let seat = Mutex::new(seat.transpose()?);
+
+        let (bell, ringer) = std::io::pipe()?;
+        let actor = crate::audit::Actor { agent: agent.name.clone(), ..origin.actor.clone() };
+        let task = workspace.start_task(options.id.as_deref(), lane.clone(), actor.clone())?;
+        let before = workspace.at(Some(&format!("@{}", task.before))).inspect_err(|error| {
+            drop(workspace.end_task(task.began, &Ending::cut_short(error.cause()), &actor));
+        })?;
+        let (stopped_for, ringer) = (OnceLock::new(), Mutex::new(Some(ringer)));
+        let open = Arc::new(OpenTask {
+            workspace,
+            parent,
+            task,
+            agent,
+            lane,
+            seat,
+            before,
+            stopped_for,
+            bell,
+            ringer,
+        });
+        self.tasks.open.lock().push(open.clone());
+        Ok(Begun { open, variables, warnings })
+    }
+
+    pub(super) fn end_task(
+        self: &Arc<Self>,
+        open: &Arc<OpenTask>,
+        mut ending: Ending,
+        origin: &Arc<Origin>,
+    ) -> Result<TaskSummary> {
+        if !self.tasks.claim(open) {
+            let cause = format!("the task `{}` has ended already", open.task.id);
+            return Err(Error::new(Reason::BadUsage, cause));
+        }
+        let seat = open.seat.lock().take();
+        if let Some(reason) = open.stopped_for() {
+            (ending.failed, ending.reason) = (true, Some(reason.to_owned()));
+        }
+        let ended = open.workspace.end_task(open.task.began, &ending, &origin.actor);
+        open.ringer.lock().take();
+        drop(seat);
+        let (task, tally) = ended?;
+        let mut summary = self.summarize(&open.workspace, &open.before, &task, &tally, &ending)?;
+        summary.parent = open.parent.as_ref().map(|parent| parent.identity.name.clone());
+        Ok(summary)
+    }
+
+    /// A root's `wardfs.yaml` also counts if it was written after the workspace was made.
+    fn reread_configuration(&self, workspace: &Workspace, origin: &Arc<Origin>) -> Result<bool> {
+        let mut stored = WorkspaceConfig::clone(&workspace.config());
+        if let (None, Some(root)) = (&stored.source, &stored.root) {
+            let file = root.join(config::FILE_NAME.as_bytes());
+            stored.source = Some(config::Source { file, ..Default::default() });
+        }
+        let Some(mut new) = config::reread(&stored, self.workspaces.store.home())? else {
+            return Ok(false);
+        };
+        workspace.reconfigure(origin, |config| {
+            new.view.secrets = std::mem::take(&mut config.view.secrets);
+            *config = new;
+        })
+    }
+
+    fn fork_for(
+        &self,
+        parent: &Arc<Workspace>,
+        agent: &str,
+        options: &TaskOptions,
+        origin: &Arc<Origin>,
+    ) -> Result<Arc<Workspace>> {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
+        let parts = [Some(parent.identity.name.as_str()), Some(agent), options.id.as_deref()];
+        let part = |text: &str| String::from_iter(text.chars().take(NAME_PART).map(plain)) + "-";
+        let stem = String::from_iter(parts.into_iter().flatten().map(part));
+        let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
+        let stem = format!("{}{time}", stem.trim_start_matches('-'));
+        let (mut name, mut number) = (stem.clone(), 1);
+        loop {
+            match self.workspaces.fork(parent, &name, None, origin) {
+                Err(error) if error.reason() == Reason::WorkspaceExists => number += 1,
+                forked => return Ok(forked?.0),
+            }
+            name = format!("{stem}-{number}");
+        }
+    }
+}

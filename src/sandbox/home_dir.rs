@@ -1,0 +1,184 @@
+//! What the default mode does with the home directory.
+//!
+//! Tools must be able to write their caches, but what they write must not run unconfined later.
+//! So only downloads are shared with the host. What is unpacked or built from them goes to a
+//! stand-in, which lasts from run to run and which only sandboxes use.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::find_program;
+use super::layout::{Layer, Layout};
+use crate::error::{Context, Result};
+use crate::home::xdg_dir;
+use crate::path::RawPath;
+
+/// A directory that a variable names, else its place in the home directory.
+type Base = (&'static str, &'static str);
+
+const HOME: Base = ("HOME", "");
+const CACHE: Base = ("XDG_CACHE_HOME", ".cache");
+const CONFIG: Base = ("XDG_CONFIG_HOME", ".config");
+const DATA: Base = ("XDG_DATA_HOME", ".local/share");
+const STATE: Base = ("XDG_STATE_HOME", ".local/state");
+const CARGO: Base = ("CARGO_HOME", ".cargo");
+
+const CREDENTIALS: [(Base, &str); 4] = [
+    (HOME, ".ssh .aws .azure .gnupg .kube .docker .password-store .netrc .git-credentials"),
+    (HOME, ".pypirc .vault-token .pgpass .Xauthority .mozilla .local/share/keyrings"),
+    (CONFIG, "wardfs gcloud gh glab-cli git/credentials rclone op google-chrome chromium"),
+    (CARGO, "credentials credentials.toml"),
+];
+
+/// Lists are of names under the base; a directory's ends with a slash.
+struct Tool {
+    /// Missing directories are made only if this is installed.
+    program: &'static str,
+    base: Base,
+    shared: &'static str,
+    stand_ins: &'static str,
+    /// What stays read-only in a shared directory, since it names or holds code to run.
+    guarded: &'static str,
+}
+
+const fn cache(program: &'static str, base: Base, stand_ins: &'static str) -> Tool {
+    Tool { program, base, shared: "", stand_ins, guarded: "" }
+}
+
+const fn harness(program: &'static str, base: Base, guarded: &'static str) -> Tool {
+    Tool { program, base, shared: "./", stand_ins: "", guarded }
+}
+
+const TOOLS: &[Tool] = &[
+    Tool {
+        shared: "registry/ git/ .package-cache .package-cache-mutate",
+        ..cache("cargo", CARGO, "registry/src/ git/checkouts/")
+    },
+    Tool { shared: "./", ..cache("npm", ("npm_config_cache", ".npm"), "_npx/") },
+    Tool { shared: "pip/", ..cache("pip", CACHE, "pip/wheels/") },
+    cache("node", CACHE, "node-gyp/ node/"),
+    cache("uv", CACHE, "uv/"),
+    cache("poetry", CACHE, "pypoetry/cache/ pypoetry/artifacts/"),
+    cache("pre-commit", CACHE, "pre-commit/"),
+    cache("yarn", HOME, ".cache/yarn/ .yarn/berry/"),
+    cache("pnpm", HOME, ".cache/pnpm/ .local/share/pnpm/store/"),
+    cache("bun", HOME, ".bun/install/cache/"),
+    cache("deno", CACHE, "deno/"),
+    cache("go", HOME, ".cache/go-build/ go/pkg/"),
+    cache("ccache", CACHE, "ccache/"),
+    cache("mvn", HOME, ".m2/repository/"),
+    cache("gradle", HOME, ".gradle/caches/ .gradle/wrapper/ .gradle/daemon/ .gradle/native/"),
+    Tool {
+        stand_ins: "shell-snapshots/ session-env/",
+        ..harness(
+            "claude",
+            ("CLAUDE_CONFIG_DIR", ".claude"),
+            "settings.json settings.local.json CLAUDE.md hooks/ plugins/ commands/ agents/ \
+             skills/ local/",
+        )
+    },
+    cache("claude", HOME, ".claude.json"),
+    harness(
+        "codex",
+        ("CODEX_HOME", ".codex"),
+        "config.toml hooks.json .env AGENTS.md rules/ skills/",
+    ),
+    harness("gemini", ("", ".gemini"), "settings.json .env GEMINI.md extensions/ commands/"),
+    harness("cursor-agent", ("", ".cursor"), "hooks.json mcp.json hooks/ extensions/"),
+    Tool { shared: "opencode/", ..cache("opencode", DATA, "opencode/bin/") },
+    cache("opencode", CACHE, "opencode/"),
+    cache("opencode", STATE, "opencode/"),
+    harness("dsh", ("DSH_HOME", ".dsh"), "cordis.patch.yml node_modules/"),
+];
+
+pub fn credentials() -> impl Iterator<Item = PathBuf> {
+    CREDENTIALS.into_iter().flat_map(|((variable, default), names)| {
+        let base = xdg_dir(variable, default);
+        names.split(' ').filter_map(move |name| Some(base.as_ref()?.join(name)))
+    })
+}
+
+/// Adds the caches and the harnesses' state, except where the configuration has decided.
+pub fn open_up(layout: &mut Layout) -> Result<()> {
+    let Some(stand_ins) = xdg_dir(CACHE.0, CACHE.1).map(|dir| dir.join("wardfs")) else {
+        return Ok(());
+    };
+    for tool in TOOLS {
+        let Some(base) = xdg_dir(tool.base.0, tool.base.1) else { continue };
+        let entries = |names: &'static str| {
+            let entry = |name: &str| (base.join(name).components().collect(), name.ends_with('/'));
+            names.split_whitespace().map(entry).collect::<Vec<(PathBuf, bool)>>()
+        };
+        let (shared, replaced) = (entries(tool.shared), entries(tool.stand_ins));
+        let is_in_use = shared.iter().chain(&replaced).any(|(path, _)| path.exists());
+        if !is_in_use && find_program(tool.program).is_none() {
+            continue;
+        }
+        for (path, is_dir) in shared {
+            if let Some(path) = claim(layout, &path, is_dir) {
+                layout.set(path, Layer::Writable);
+            }
+        }
+        for (path, is_dir) in replaced {
+            let Some(path) = claim(layout, &path, is_dir) else { continue };
+            let stand_in = stand_ins.join(path.strip_prefix("/").unwrap_or(&path));
+            prepare_stand_in(&path, &stand_in, is_dir)
+                .context(|| format!("cannot make {}", RawPath::from(&stand_in)))?;
+            layout.set(path, Layer::Replaced(stand_in));
+        }
+        for (path, is_dir) in entries(tool.guarded) {
+            if let Some(path) = claim(layout, &path, is_dir) {
+                layout.set(path, Layer::Readable);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The real path, if the sandbox shows it and has no layer for it yet. It is made if missing,
+/// since only what exists can be mounted on.
+fn claim(layout: &Layout, path: &Path, is_dir: bool) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|ancestor| ancestor.exists())?;
+    let real = existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?);
+    let real = PathBuf::from_iter(real.components());
+    // A command could have made this symlink, to have the next run open up its target.
+    let is_loose =
+        |dir: &Path| dir.canonicalize().is_ok_and(|it| layout.at(&it) == Some(&Layer::Writable));
+    let is_planted = |link: &Path| link.is_symlink() && link.parent().is_some_and(is_loose);
+    if layout.is_decided(&real) || !layout.shows(&real) || path.ancestors().any(is_planted) {
+        return None;
+    }
+    (existing == path || make(&real, is_dir).is_ok()).then_some(real)
+}
+
+/// An empty directory, or a file with no settings in it.
+fn make(path: &Path, is_dir: bool) -> io::Result<()> {
+    let dir = if is_dir { Some(path) } else { path.parent() };
+    dir.map(|dir| DirBuilder::new().recursive(true).mode(0o700).create(dir)).transpose()?;
+    if is_dir {
+        return Ok(());
+    }
+    let is_json = path.extension().is_some_and(|extension| extension == "json");
+    let is_yaml = path.extension().is_some_and(|extension| extension == "yml");
+    let text = if is_json {
+        "{}\n"
+    } else if is_yaml {
+        "[]\n"
+    } else {
+        ""
+    };
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made?.write_all(text.as_bytes()),
+    }
+}
+
+/// A file's stand-in is a copy, renewed when the user's own is newer.
+fn prepare_stand_in(original: &Path, stand_in: &Path, is_dir: bool) -> io::Result<()> {
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let is_stale = !is_dir && modified(original) > modified(stand_in);
+    make(stand_in, is_dir)?;
+    if is_stale { fs::copy(original, stand_in).map(drop) } else { Ok(()) }
+}

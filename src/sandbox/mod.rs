@@ -1,0 +1,122 @@
+//! Confines a command to a workspace, with bubblewrap. `docs/security.md` says what that achieves.
+
+mod aliases;
+mod home_dir;
+mod layout;
+mod probe;
+mod restrict;
+mod supervised;
+mod supervisor;
+mod terminal;
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::unistd::{AccessFlags, access, geteuid};
+
+pub use self::probe::{check_bubblewrap, check_namespaces, explain_failure, find_bubblewrap};
+pub use self::supervised::{Finish, Signals, Supervised};
+pub use self::supervisor::supervise;
+
+use self::layout::Layout;
+use self::restrict::{Isolation, Restrictions};
+use crate::config::{SandboxConfig, SandboxMode};
+use crate::error::Result;
+use crate::home::Home;
+
+pub const SOCKET_VARIABLE: &str = "WARDFS_SOCKET";
+/// Where a sandbox has its agent socket, this program, and a workspace that has no root.
+const SOCKET: &str = "/run/wardfs/agent.sock";
+const PROGRAM: &str = "/run/wardfs/bin/wardfs";
+pub const ROOTLESS_TOP: &str = "/run/wardfs/workspace";
+
+/// With these, root unpacks archives and works in a user's project as it would outside.
+const ROOT_KEEPS: [&str; 3] = ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER"];
+
+#[derive(Clone, Copy)]
+pub struct Confinement<'a> {
+    pub config: &'a SandboxConfig,
+    pub home: &'a Home,
+    /// What the command sees in the root's place.
+    pub mount: &'a Path,
+    pub root: Option<&'a Path>,
+    /// Where it starts, from the workspace's top.
+    pub dir: &'a Path,
+    pub socket: Option<&'a Path>,
+}
+
+impl Confinement<'_> {
+    fn is_trusted(&self) -> bool {
+        self.config.mode() == SandboxMode::Trusted
+    }
+
+    /// Where the command sees the workspace.
+    pub fn top(&self) -> &Path {
+        self.root.unwrap_or(if self.is_trusted() { self.mount } else { ROOTLESS_TOP.as_ref() })
+    }
+}
+
+/// Add a program and its arguments to this. Unless the mode is `trusted`, killing the child kills
+/// all that it started, and so does the end of the thread that spawned it. If it cannot be
+/// spawned, [`explain_failure`] says why.
+pub fn command(confinement: &Confinement) -> Result<Command> {
+    let mut command = bubblewrap(confinement)?;
+    command.arg("--");
+    Ok(command)
+}
+
+fn bubblewrap(confinement: &Confinement) -> Result<Command> {
+    let mut command = Command::new(find_bubblewrap()?);
+    let top = confinement.top();
+    let mut isolation = None;
+    if confinement.is_trusted() {
+        command.args(["--dev-bind", "/", "/", "--bind"]).args([confinement.mount, top]);
+    } else {
+        command.args(["--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]);
+        let kept = ROOT_KEEPS.iter().filter(|_| geteuid().is_root());
+        command.args(kept.flat_map(|capability| ["--cap-add", capability]));
+        let layout = Layout::new(confinement)?;
+        command.args(layout.arguments());
+        isolation = Some(Isolation::new(&layout.foreign_mounts)?);
+        command.args(["--setenv", "PATH"]).arg(search_path());
+        command
+            .args(env::var_os("TMPDIR").into_iter().flat_map(|_| ["--setenv", "TMPDIR", "/tmp"]));
+    }
+    command.args((!confinement.config.has_network()).then_some("--unshare-net"));
+    command.arg("--chdir").arg(top.join(confinement.dir).components().as_path());
+    match confinement.socket {
+        Some(socket) if confinement.is_trusted() => command.env(SOCKET_VARIABLE, socket),
+        Some(_) => command.env(SOCKET_VARIABLE, SOCKET),
+        None => command.env_remove(SOCKET_VARIABLE),
+    };
+    // No process of the sandbox may keep a directory in the real root.
+    command.current_dir("/");
+    let restrictions = Restrictions::new(isolation)?;
+    // SAFETY: `apply` only makes system calls, which is allowed between fork and exec.
+    unsafe { command.pre_exec(move || restrictions.apply()) };
+    Ok(command)
+}
+
+/// Ends with a directory that has `wardfs`, whose own may be out of the sandbox's sight.
+fn search_path() -> OsString {
+    let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    path.push(":");
+    path.push(Path::new(PROGRAM).with_file_name("").components().as_path());
+    path
+}
+
+/// The agent socket that this process should use in place of the store. Harnesses clear the
+/// environment of their hooks and tools, so a sandbox's is also found without it.
+pub fn agent_socket() -> Option<PathBuf> {
+    let named = env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+    named.or_else(|| Path::new(PROGRAM).exists().then(|| SOCKET.into()))
+}
+
+fn find_program(name: &str) -> Option<PathBuf> {
+    let search = env::var_os("PATH")?;
+    let dirs = env::split_paths(&search).filter(|dir| dir.is_absolute());
+    dirs.map(|dir| dir.join(name)).find(|path| access(path, AccessFlags::X_OK).is_ok())
+}
