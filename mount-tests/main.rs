@@ -6,6 +6,7 @@ mod harness;
 
 mod bad_input;
 mod conformance;
+mod exchange;
 mod faults;
 mod following;
 mod history;
