@@ -8,7 +8,8 @@ const LINES: &str = "seq 9 > a; seq 9 > b; mkdir d; seq 9 > d/c";
 
 #[test]
 fn everything_arrives_and_everything_can_be_taken_back() {
-    let ward = Sandbox::mounted("mkdir was-dir; echo 1 > was-dir/x; echo 2 > was-file; echo 3 > mode");
+    let ward =
+        Sandbox::mounted("mkdir was-dir; echo 1 > was-dir/x; echo 2 > was-file; echo 3 > mode");
     let before = Tree::of(&ward.root);
     ward.sh(&format!("{VARIED} rm -r was-dir was-file; ln -s a.txt was-dir; mkdir was-file"));
     ward.sh("echo in > was-file/in; chmod 600 mode");
@@ -154,7 +155,8 @@ fn the_user_picks_files_one_by_one() {
     let ward = Sandbox::mounted(LINES);
     ward.sh("echo agent | tee a b d/c e");
     ward.user("printf 'y\\nq\\n' | wardfs apply -i; printf 'y\\n' | wardfs apply -i; fails grep -r agent .");
-    let asked = ward.user("cd d; printf 'n\\nwhat\\nd\\nY\\nn\\na\\n' | wardfs apply -i 2>&1 > /dev/null");
+    let asked =
+        ward.user("cd d; printf 'n\\nwhat\\nd\\nY\\nn\\na\\n' | wardfs apply -i 2>&1 > /dev/null");
     assert!(asked.contains("+++ b/b\n") && asked.contains("+agent"), "{asked}");
     assert_eq!(ward.user("grep -rl agent . | sort | xargs"), "./b ./e\n");
 }

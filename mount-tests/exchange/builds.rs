@@ -54,7 +54,8 @@ fn cargo_sees_an_undo_a_sync_and_an_apply() {
         r#"cargo init -q --name app --vcs git; echo 'fn main() { print!("1") }' > src/main.rs
         cargo generate-lockfile -q --offline"#,
     );
-    let run = "cargo run --offline 2>&1 | awk '/Compiling/ { printf \"built \" } /^[0-9]/ { printf $0 }'";
+    let run =
+        "cargo run --offline 2>&1 | awk '/Compiling/ { printf \"built \" } /^[0-9]/ { printf $0 }'";
     assert_eq!(ward.step(&format!("sed -i s/1/2/ src/main.rs; {run}")), "built 2");
     ward.user("echo > README; wardfs sync");
     assert_eq!(ward.sh(run), "2");

@@ -44,13 +44,18 @@ fn a_fork_begins_at_any_state_and_knows_its_base() {
 
 #[test]
 fn ten_forks_work_side_by_side_and_merge_back() {
-    let ward = Sandbox::mounted("git init -q; echo deps > .gitignore; mkdir deps; echo lib > deps/lib; seq 40 > a");
+    let ward = Sandbox::mounted(
+        "git init -q; echo deps > .gitignore; mkdir deps; echo lib > deps/lib; seq 40 > a",
+    );
     let packs = || ward.sh("du -sb \"$WARDFS_HOME/packs\"");
     let stored = packs();
     let forks = Vec::from_iter((1..=10).map(|n| ward.fork("demo", &format!("f{n}"), &[])));
     assert_eq!(packs(), stored);
     let work = |(n, fork): (u32, &std::path::PathBuf)| {
-        ward.spawn_in(fork, &format!("cp deps/lib deps/{n}; sed -i {}s/.*/fork/ a; echo > own{n}", n * 3))
+        ward.spawn_in(
+            fork,
+            &format!("cp deps/lib deps/{n}; sed -i {}s/.*/fork/ a; echo > own{n}", n * 3),
+        )
     };
     Vec::from_iter((1..).zip(&forks).map(work)).into_iter().for_each(|work| work.finish());
     for n in 1..=10 {
@@ -79,7 +84,9 @@ fn a_second_merge_brings_only_what_is_new_unless_the_first_was_rolled_back() {
 fn what_a_fork_synced_stays_the_users_and_its_secrets_stay_hidden() {
     let ward = Sandbox::mounted("echo 0 > a");
     ward.fork("demo", "fork", &[]);
-    ward.user("echo trial > a; echo K=1 > .env; wardfs -w fork sync; wardfs merge fork; echo 0 > a");
+    ward.user(
+        "echo trial > a; echo K=1 > .env; wardfs -w fork sync; wardfs merge fork; echo 0 > a",
+    );
     assert_eq!(ward.sh("cat a; ls -A"), "trial\na\n");
     assert!(ward.merged(&["apply"]).is_empty());
     assert_eq!(ward.merged(&["sync"]), ["M a"]);

@@ -19,7 +19,9 @@ type Lines = BTreeSet<String>;
 fn lines(path: &Path) -> Lines {
     match fs::read_link(path) {
         Ok(target) => [target.display().to_string()].into(),
-        _ if path.is_dir() => fs::read_dir(path).unwrap().flat_map(|e| lines(&e.unwrap().path())).collect(),
+        _ if path.is_dir() => {
+            fs::read_dir(path).unwrap().flat_map(|e| lines(&e.unwrap().path())).collect()
+        }
         _ => fs::read_to_string(path).unwrap().lines().map(str::to_owned).collect(),
     }
 }
@@ -69,7 +71,8 @@ impl Case {
             }
             (_, Err(_)) => {
                 remove(&path);
-                fs::write(&path, String::from_iter((0..12).map(|_| self.line(author) + "\n"))).unwrap();
+                fs::write(&path, String::from_iter((0..12).map(|_| self.line(author) + "\n")))
+                    .unwrap();
             }
         }
         &before - &lines(&top)
@@ -94,7 +97,9 @@ impl Case {
         revived.retain(|line| line.starts_with("user"));
         assert!(revived.is_empty(), "{command} brought {revived:?} back");
         let mut lost = &(&mount - &lines(&ward.mnt)) - &self.user_removed;
-        lost.retain(|line| line.starts_with("agent") && !has_conflict && !self.agent_removed.contains(line));
+        lost.retain(|line| {
+            line.starts_with("agent") && !has_conflict && !self.agent_removed.contains(line)
+        });
         assert!(lost.is_empty(), "{command} took {lost:?} from the workspace");
     }
 
@@ -113,7 +118,11 @@ impl Case {
                 let before = lines(&self.ward.mnt);
                 self.exchange("apply", "--ours");
                 // What lost a conflict, or was applied and then replaced, is the user's to drop.
-                self.user_removed.extend((&before - &lines(&self.ward.root)).into_iter().filter(|l| l.starts_with("agent")));
+                self.user_removed.extend(
+                    (&before - &lines(&self.ward.root))
+                        .into_iter()
+                        .filter(|l| l.starts_with("agent")),
+                );
             }
             16 => self.snapshots.push((self.ward.snapshot("here"), self.agent_removed.clone())),
             17 if !self.snapshots.is_empty() => {
@@ -129,8 +138,7 @@ impl Case {
 
 #[test]
 fn nothing_that_the_user_wrote_is_lost_or_comes_back() {
-    let cases = std::env::var("WARDFS_TEST_CASES").map_or(CASES, |cases| cases.parse().unwrap());
-    for seed in 0..cases {
+    for seed in crate::faults::rounds("WARDFS_MERGE_CASES", CASES) {
         eprintln!("seed {seed}");
         let (agent_removed, user_removed, snapshots) = Default::default();
         let (ward, rng) = (Sandbox::mounted(""), Rng::with_seed(seed));

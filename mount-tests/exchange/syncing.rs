@@ -6,7 +6,8 @@ use crate::harness::{Sandbox, VARIED, wait_until};
 
 #[test]
 fn everything_arrives_in_a_mount_with_warm_caches() {
-    let ward = Sandbox::mounted("mkdir src gone; echo old > a.txt; echo 1 > gone/x; echo 2 > empty");
+    let ward =
+        Sandbox::mounted("mkdir src gone; echo old > a.txt; echo 1 > gone/x; echo 2 > empty");
     ward.sh("cat a.txt gone/x; fails ls tool; ls -lR");
     ward.user(&format!("rm -r gone empty; {VARIED}"));
     ward.run(&["sync"]);
@@ -44,7 +45,10 @@ fn a_new_secret_arrives_hidden_and_so_does_a_new_link_to_one() {
     ward.user("echo KEY=1 > .env; echo KEY= > .env.example; ln .netrc notes");
     let merged: Merged = ward.json(&["sync"]);
     assert!(merged.secrets.contains(&".env".into()));
-    assert_eq!(ward.sh("fails cat .env; fails cat .snapshots/base/{.env,notes}; ls -A"), ".env.example\n");
+    assert_eq!(
+        ward.sh("fails cat .env; fails cat .snapshots/base/{.env,notes}; ls -A"),
+        ".env.example\n"
+    );
     assert!(ward.merged(&["apply"]).is_empty());
 }
 
@@ -59,7 +63,8 @@ fn an_absolute_symlink_into_the_root_stays_in_the_workspace() {
 
 #[test]
 fn two_builds_of_an_ignored_directory_neither_conflict_nor_mix() {
-    let ward = Sandbox::mounted("git init -q; printf 'out/\\nlocal.ini\\n' > .gitignore; mkdir out");
+    let ward =
+        Sandbox::mounted("git init -q; printf 'out/\\nlocal.ini\\n' > .gitignore; mkdir out");
     ward.sh("echo agent > out/lib");
     ward.user("echo user > out/lib; echo user > out/stamp; echo user > source");
     let merged: Merged = ward.json(&["sync"]);
@@ -90,7 +95,10 @@ fn a_root_that_is_gone_or_was_never_there_is_named() {
     let ward = Sandbox::mounted("echo 1 > a");
     ward.sh("mv \"$ROOT\" \"$ROOT.away\"");
     let refused = ward.try_sh_in(&ward.mnt, "wardfs sync");
-    assert!(refused.code == Some(3) && refused.stderr.contains("cannot read the root"), "{refused}");
+    assert!(
+        refused.code == Some(3) && refused.stderr.contains("cannot read the root"),
+        "{refused}"
+    );
     assert_eq!(ward.sh("mv \"$ROOT.away\" \"$ROOT\"; cat a"), "1\n");
     let refused = ward.try_sh_in(&ward.dir, "wardfs create empty; wardfs -w empty apply");
     assert!(refused.code == Some(2) && refused.stderr.contains("has no root"), "{refused}");

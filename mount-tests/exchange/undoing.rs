@@ -8,7 +8,9 @@ use crate::harness::{Sandbox, Tree, VARIED};
 fn a_step_goes_whole_and_redo_returns_it() {
     let ward = Sandbox::mounted(VARIED);
     let before = Tree::of(&ward.mnt).without_times();
-    ward.step("rm -r src a.txt pipe; mv large big; echo more >> tool; chmod 644 binary; mkdir -p x/y");
+    ward.step(
+        "rm -r src a.txt pipe; mv large big; echo more >> tool; chmod 644 binary; mkdir -p x/y",
+    );
     let after = Tree::of(&ward.mnt).without_times();
     for _ in 0..2 {
         ward.run(&["undo"]);
@@ -50,7 +52,10 @@ fn later_and_synced_work_stays_even_after_the_versions_between_are_reclaimed() {
         ward.step("sed -i 9s/.*/second/ a; echo 2 > d/second");
         ward.sh(gc);
         assert_eq!(ward.merged(&["undo", "--step", "1"]), ["M a", "D d/first"]);
-        assert_eq!(ward.sh("xargs < a; ls users d/*"), "1 2 3 4 user 6 7 8 second\nd/second\nusers\n");
+        assert_eq!(
+            ward.sh("xargs < a; ls users d/*"),
+            "1 2 3 4 user 6 7 8 second\nd/second\nusers\n"
+        );
     }
 }
 
@@ -84,13 +89,20 @@ fn one_agents_changes_go_from_between_anothers() {
     let ward = Sandbox::mounted("seq 9 > shared");
     ward.mount_at("other", &["--agent", "other"]);
     let turn = |line: u32| {
-        ward.sh(&format!("echo > own{line}; cd ../other; echo > others{line}; echo > others{line}b"));
+        ward.sh(&format!(
+            "echo > own{line}; cd ../other; echo > others{line}; echo > others{line}b"
+        ));
     };
     (1..4).for_each(turn);
     ward.snapshot("disjoint");
-    ward.sh("sed -i 1s/.*/own/ shared; sed -i 5s/.*/other/ ../other/shared; sed -i 9s/.*/own/ shared");
+    ward.sh(
+        "sed -i 1s/.*/own/ shared; sed -i 5s/.*/other/ ../other/shared; sed -i 9s/.*/own/ shared",
+    );
     ward.run(&["undo", "--agent", "other"]);
-    assert_eq!(ward.sh("xargs < shared; ls | xargs"), "own 2 3 4 5 6 7 8 own\nown1 own2 own3 shared\n");
+    assert_eq!(
+        ward.sh("xargs < shared; ls | xargs"),
+        "own 2 3 4 5 6 7 8 own\nown1 own2 own3 shared\n"
+    );
 
     // With only the snapshots left, changes to one file cannot be told apart.
     ward.run(&["redo"]);

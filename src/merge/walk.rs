@@ -187,8 +187,11 @@ impl Walk<'_, '_> {
         match (base, ours, theirs) {
             (Some(base), Some(ours), Some(theirs)) if base.is_dir() => {
                 let mode = pick([base, ours, theirs].map(|side| side.mode)).unwrap_or(ours.mode);
-                if mode != ours.mode {
-                    merge.write(path, Some(Inode { mode, ..ours.clone() }))?;
+                let extra =
+                    pick([base, ours, theirs].map(|side| &side.extra)).unwrap_or(&ours.extra);
+                let merged = Inode { mode, extra: extra.clone(), ..ours.clone() };
+                if merged != *ours {
+                    merge.write(path, Some(merged))?;
                 }
             }
             (_, Some(_), None) if is_dir(base) && merge.is_emptied(path)? => {

@@ -89,8 +89,8 @@ fn key(path: &RawPath) -> Short {
 }
 
 /// `None` if an entry could still change without changing it.
-fn fingerprint(entries: &BTreeMap<Name, FileStat>, now: Time) -> Option<Short> {
-    let mut hasher = Sha256::new();
+fn fingerprint(dir: &Inode, entries: &BTreeMap<Name, FileStat>, now: Time) -> Option<Short> {
+    let mut hasher = Sha256::new_with_prefix(postcard::to_stdvec(dir.xattrs()).ok()?);
     for (name, stat) in entries {
         hasher.update(name);
         hasher.update([0]);
@@ -126,12 +126,13 @@ impl Scanner<'_> {
                 entries.insert(name, stat);
             }
         }
-        let (key, print) = (key(&job.path), fingerprint(&entries, now));
+        let own = read::attributes(&dir)?.1;
+        let (key, print) = (key(&job.path), fingerprint(&own, &entries, now));
         let is_clean =
             job.is_in_base && print.is_some() && self.known.prints.get(&key) == print.as_ref();
         let (mut changed, mut new_dirs) = (Vec::new(), HashSet::default());
         if !is_clean {
-            self.compare(job, &entries, &mut changed, &mut new_dirs)?;
+            self.compare(job, &own, &entries, &mut changed, &mut new_dirs)?;
         }
         let mut found = self.found.lock();
         match changed.is_empty() {
@@ -152,12 +153,18 @@ impl Scanner<'_> {
     fn compare(
         &self,
         job: &Job,
+        own: &Inode,
         entries: &BTreeMap<Name, FileStat>,
         changed: &mut Vec<RawPath>,
         new_dirs: &mut HashSet<Name>,
     ) -> Result<()> {
         let mut base = self.base;
         let dir = job.is_in_base.then(|| base.resolve(&job.path)).transpose()?.flatten();
+        if let Some(dir) = dir.filter(|_| !job.path.is_empty())
+            && base.inode(dir)?.xattrs() != own.xattrs()
+        {
+            changed.push(job.path.clone());
+        }
         let listed = dir.map(|dir| base.list(dir)).transpose()?.into_iter().flatten();
         let mut before = HashMap::from_iter(listed.map(|(name, ino, inode)| (name, (ino, inode))));
         let mut gone = Vec::new();

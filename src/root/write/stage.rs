@@ -11,6 +11,7 @@ use xattr::FileExt as _;
 
 use super::{Intent, MOST_SYNCED_SINGLY, Mark, Root, Slot, rename};
 use crate::error::{Context, Result};
+use crate::root::read;
 use crate::store::Inode;
 
 impl Root<'_> {
@@ -67,6 +68,10 @@ impl Root<'_> {
 
 /// Gives an open file an inode's mode, and its user attributes if the filesystem has any.
 pub(super) fn set_access(file: &File, like: &Inode) -> Result<()> {
+    let had = read::attributes(file)?.1;
+    for gone in had.xattrs().keys().filter(|name| !like.xattrs().contains_key(name)) {
+        file.remove_xattr(gone.as_path())?;
+    }
     for (name, value) in like.xattrs().iter().filter(|(name, _)| name.starts_with(b"user.")) {
         match file.set_xattr(name.as_path(), value) {
             Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => break,

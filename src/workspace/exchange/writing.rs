@@ -73,10 +73,12 @@ impl Workspace {
             root: Some(&path),
             scratch: &scratch,
         };
-        let (_steady, mut busy) = (self.store.pause_collection(), RawPath::default());
+        let _steady = self.store.pause_collection();
+        let (mut busy, mut notes) = (RawPath::default(), Vec::new());
         for _ in 0..MOST_TRIES {
             let mut root = Root::open(&self.store, &path, base)?;
             let mut outcome = source.plan(&mut root, terms)?;
+            outcome.notes.extend_from_slice(&notes);
             let merged = report(&outcome, options, S::DIRECTION);
             let is_idle = S::DIRECTION == Direction::Apply
                 && outcome.agreed.is_empty()
@@ -103,7 +105,15 @@ impl Workspace {
                     self.store.sync()?;
                     return root.keep(&intent).map(|()| (merged, outcome));
                 }
-                Ok(Some(Overtaken(at))) => busy = root.restore(&intent).map(|_| at)?,
+                Ok(Some(Overtaken(at))) => {
+                    let aside = root.restore(&intent)?.into_iter();
+                    notes.extend(
+                        aside.map(|old| {
+                            format!("Kept {old}: you saved over the new file meanwhile.")
+                        }),
+                    );
+                    busy = at;
+                }
                 Err(error) => {
                     root.restore(&intent).context(|| format!("{}, and then", error.cause()))?;
                     return Err(error).context(|| "nothing was applied");
