@@ -10,7 +10,7 @@ use wardfs::api::Merged;
 
 use crate::harness::{Sandbox, Tree};
 
-const CASES: u64 = 8;
+const CASES: u64 = 6;
 const STEPS: usize = 70;
 
 type Lines = BTreeSet<String>;

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// The numbers of the rounds to run, which seed them. `variable` asks for more than `usual`.
-fn rounds(variable: &str, usual: u64) -> Vec<u64> {
+pub fn rounds(variable: &str, usual: u64) -> Vec<u64> {
     (0..env::var(variable).map_or(usual, |count| count.parse().unwrap())).collect()
 }
 

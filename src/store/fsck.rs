@@ -1,11 +1,13 @@
 //! Checks what the store holds against its own invariants.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use super::Store;
 use super::content::{self, Content, Digest};
 use super::database::from_blob;
-use super::inode::{Ino, Inode, Seq, TreeId};
+use super::inode::{Ino, Inode, TreeId};
 use super::tree::{Frozen, MAX_DEPTH};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
@@ -16,20 +18,23 @@ pub struct Checker<'a> {
     /// Reads and hashes the data too.
     full: bool,
     verdicts: HashMap<(Digest, u32), Option<String>>,
+    by_tree: HashMap<TreeId, Vec<Unreadable<'a>>>,
     pub versions: u64,
 }
 
 /// A version whose content cannot be read.
-pub struct Unreadable {
+#[derive(Clone)]
+pub struct Unreadable<'a> {
     pub ino: Ino,
-    pub from: Seq,
-    pub until: Option<Seq>,
+    pub content: Content,
+    /// The state that it first appears in.
+    pub first: Frozen<'a>,
     pub why: String,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(store: &'a Store, full: bool) -> Self {
-        Self { store, full, verdicts: HashMap::default(), versions: 0 }
+        Self { store, full, verdicts: HashMap::default(), by_tree: HashMap::default(), versions: 0 }
     }
 
     pub fn chunks(&self) -> u64 {
@@ -48,22 +53,60 @@ impl<'a> Checker<'a> {
         Ok(findings.into_iter().filter(|finding| finding != "ok").collect())
     }
 
-    /// Checks the content of every version of a tree that must have one.
-    pub fn contents(&mut self, tree: TreeId) -> Result<Vec<Unreadable>> {
-        const QUERY: &str = "SELECT ino, seq, lead(seq) OVER (PARTITION BY ino ORDER BY seq), inode
-            FROM inodes WHERE tree = ?";
+    /// Checks every version of some trees, and of those that they read through to.
+    pub fn contents(&mut self, trees: &[Frozen]) -> Result<Vec<Unreadable<'a>>> {
+        let mut all = BTreeSet::new();
+        for tree in trees {
+            all.extend(
+                tree.versions.lineage(tree.tree, tree.seq)?.into_iter().map(|(tree, _)| tree),
+            );
+        }
+        let mut unreadable = Vec::new();
+        for tree in all {
+            if !self.by_tree.contains_key(&tree) {
+                let own = self.own_contents(tree)?;
+                self.by_tree.insert(tree, own);
+            }
+            unreadable.extend_from_slice(&self.by_tree[&tree]);
+        }
+        Ok(unreadable)
+    }
+
+    /// Checks the contents that a workspace's facts hold.
+    pub fn facts(&mut self, tree: TreeId) -> Result<Vec<String>> {
+        const QUERY: &str =
+            "SELECT kind, contents FROM facts WHERE tree = ? AND contents IS NOT NULL";
+        let mut problems = Vec::new();
+        self.store.database().read(|db| {
+            let fact = |row: &rusqlite::Row| {
+                Ok((row.get::<_, String>(0)?, from_blob::<Vec<Content>>(row, 1)?))
+            };
+            for fact in db.prepare_cached(QUERY)?.query_map([tree.0], fact)? {
+                let (kind, contents) = fact?;
+                let why = contents.iter().find_map(|content| self.content(content).transpose());
+                problems.extend(
+                    why.transpose()?
+                        .map(|why| format!("what is kept as `{kind}` is unreadable: {why}")),
+                );
+            }
+            Ok(problems)
+        })
+    }
+
+    fn own_contents(&mut self, tree: TreeId) -> Result<Vec<Unreadable<'a>>> {
+        const QUERY: &str = "SELECT ino, seq, inode FROM inodes WHERE tree = ?";
         let mut unreadable = Vec::new();
         self.store.database().read(|db| {
             let mut query = db.prepare(QUERY)?;
             let mut rows = query.query([tree.0])?;
             while let Some(row) = rows.next()? {
                 self.versions += 1;
-                let (ino, from, until) = (Ino(row.get(0)?), row.get(1)?, row.get(2)?);
-                let inode: Inode = from_blob(row, 3)?;
+                let (ino, first) = (Ino(row.get(0)?), self.store.frozen(tree, row.get(1)?));
+                let inode: Inode = from_blob(row, 2)?;
                 if inode.nlink > 0
                     && let Some(why) = self.content(&inode.content)?
                 {
-                    unreadable.push(Unreadable { ino, from, until, why });
+                    unreadable.push(Unreadable { ino, content: inode.content, first, why });
                 }
             }
             Ok(unreadable)

@@ -80,7 +80,7 @@ impl Versions {
     }
 
     /// A state, and then those that it reads through to.
-    fn lineage(&self, tree: TreeId, at: Seq) -> Result<SmallVec<[(TreeId, Seq); 4]>> {
+    pub(super) fn lineage(&self, tree: TreeId, at: Seq) -> Result<SmallVec<[(TreeId, Seq); 4]>> {
         let (mut lineage, mut next) = (SmallVec::new(), Some((tree, at)));
         while let Some((tree, at)) = next {
             lineage.push((tree, at));

@@ -9,7 +9,7 @@ use crate::error::{Reason, Result};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::catalog::{self, Listed};
-use crate::store::{Checker, Collected, IMPORT_SEQ, Seq, Tree};
+use crate::store::{Checker, Collected, Frozen, Tree};
 
 /// A way to make room.
 pub(super) enum Remedy {
@@ -89,20 +89,37 @@ impl Workspaces {
 
         let snapshots = Vec::from_iter(workspace.snapshots().into_iter().map(|s| s.seq));
         let mut hit = BTreeMap::<Option<RawPath>, Problem>::new();
-        for version in checker.contents(listed.tree)? {
-            let in_force =
-                |seq: &Seq| version.from <= *seq && version.until.is_none_or(|end| *seq < end);
-            let named_at = if version.until.is_none() { now.seq } else { version.from };
-            let path = self.store.frozen(listed.tree, named_at).path(version.ino).ok();
-            let problem = hit.entry(path.clone()).or_default();
-            (problem.message, problem.path) = (version.why, path);
-            problem.live |= version.until.is_none();
-            problem.snapshots.extend(in_force(&IMPORT_SEQ).then(|| "base".to_owned()));
-            problem
-                .snapshots
-                .extend(snapshots.iter().filter(|s| in_force(s)).map(|s| snapshot_id(*s)));
+        let base = self.store.frozen(listed.tree.base(), now.seq);
+        for mut version in checker.contents(&[now.tree(), base])? {
+            let has = |tree: Frozen| {
+                let found = tree.find(version.ino).ok().flatten();
+                found.is_some_and(|inode| inode.content == version.content)
+            };
+            let states =
+                snapshots.iter().map(|&seq| (snapshot_id(seq), Frozen { seq, ..now.tree() }));
+            let states = [("base".to_owned(), base)].into_iter().chain(states);
+            let names = Vec::from_iter(states.filter(|(_, tree)| has(*tree)).map(|(name, _)| name));
+            let is_live = has(now.tree());
+            if is_live || !names.is_empty() || version.first.tree.workspace() == listed.tree {
+                let path = if is_live {
+                    now.tree().path(version.ino)
+                } else {
+                    version.first.path(version.ino)
+                }
+                .ok();
+                let problem = hit.entry(path.clone()).or_default();
+                (problem.message, problem.path) = (version.why, path);
+                problem.live |= is_live;
+                let new = Vec::from_iter(
+                    names.into_iter().filter(|name| !problem.snapshots.contains(name)),
+                );
+                problem.snapshots.extend(new);
+            }
         }
         problems.extend(hit.into_values());
+
+        let facts = checker.facts(listed.tree)?.into_iter();
+        problems.extend(facts.map(|message| Problem { message, ..Problem::default() }));
 
         for (path, message) in checker.structure(now.tree())? {
             problems.push(Problem { message, path: Some(path), live: true, ..Problem::default() });
