@@ -10,6 +10,7 @@ mod exchange;
 mod faults;
 mod following;
 mod history;
+mod lifecycle;
 mod limits;
 mod model;
 mod odd_names;

@@ -86,6 +86,10 @@ impl Home {
         self.0.join("records")
     }
 
+    pub fn damaged_records(&self, workspace_id: &str) -> PathBuf {
+        self.records().join(format!("{workspace_id}.damaged"))
+    }
+
     pub fn audit_db(&self, workspace_id: &str) -> PathBuf {
         self.records().join(format!("{workspace_id}.db"))
     }

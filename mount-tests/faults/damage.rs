@@ -47,12 +47,6 @@ fn truncate(path: &Path, length: usize) {
     File::options().write(true).open(path).unwrap().set_len(length as u64).unwrap();
 }
 
-/// It declines where a branch is among the damage.
-fn try_gc(ward: &Sandbox) {
-    let gc = ward.try_run(&["gc"]);
-    assert!(gc.code == Some(0) || gc.stderr.contains("nothing was reclaimed"), "{}", gc.stderr);
-}
-
 /// Each problem's path, whether the live tree is hit, and which snapshots are.
 fn findings(ward: &Sandbox) -> Vec<(String, bool, Vec<String>)> {
     let report = ward.try_run(&["--json", "fsck", "--full"]).exits(1);
@@ -73,7 +67,7 @@ fn is_contained_and_heals(size: usize, target: fn(&[u8]) -> Vec<u8>, harm: fn(&P
     }
     ward.try_run(&["show", "held:dir/victim"]).exits(3);
     ward.sh("cmp bystander $ROOT/bystander; echo more > other; wardfs verify");
-    try_gc(&ward);
+    ward.run(&["gc"]);
     assert_eq!(findings(&ward), [("dir/victim".into(), true, vec![snapshot])]);
 
     fs::write(ward.mnt.join("copy"), &victim).unwrap();
@@ -131,7 +125,7 @@ fn a_write_onto_damage_neither_stops_the_store_nor_invents_bytes() {
         file.sync_all().unwrap();
         drop(file);
         ward.sh("echo more > other; wardfs snapshot");
-        try_gc(&ward);
+        ward.run(&["gc"]);
         ward.remount();
         assert_errno(fs::read(&path).map(|bytes| bytes.len()), Errno::EIO);
 
@@ -243,7 +237,7 @@ fn gc_spares_the_chunks_beneath_a_damaged_branch() {
     let (ward, _) = store_with(&victim);
     let (pack, offset) = find(&ward, &branch(&victim));
     flip(&pack, offset);
-    assert_eq!(ward.try_run(&["gc"]).code, Some(3));
+    ward.run(&["gc"]);
     flip(&pack, offset);
     ward.mount();
     assert!(fs::read(ward.mnt.join("dir/victim")).unwrap() == victim);

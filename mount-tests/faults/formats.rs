@@ -26,7 +26,8 @@ fn upgrade(database: &Path, crashed: bool) {
 fn assert_refused(ward: &Sandbox, dir: &Path) {
     let written = || Vec::from_iter(contents(dir).into_iter().filter(|file| !file.1.is_empty()));
     let before = written();
-    for command in COMMANDS {
+    // `gc` opens only the workspaces that have something to reclaim.
+    for command in COMMANDS.into_iter().filter(|command| *command != "gc" || dir == ward.store) {
         let refused = ward.try_sh_in(&ward.root, &format!("wardfs --json {command}"));
         let error = refused.exits(3);
         let words = ["store_format", "format 99", "wardfs"];

@@ -95,7 +95,7 @@ fn a_chain_recomputed_without_the_key_fails_at_the_next_signature() {
     fs::create_dir(ward.store.join("records")).unwrap();
     Writer::create(path.as_path(), &identity).unwrap().append(&forged).unwrap();
     let store = rusqlite::Connection::open(ward.store.join("store.db")).unwrap();
-    let listed = catalog::all(&store).unwrap().remove(0);
+    let listed = catalog::by_name_or_id(&store, "demo").unwrap().remove(0);
     catalog::save_tip(&store, listed.tree, &catalog::Tip { head: chain.head(), ..listed.tip })
         .unwrap();
     drop(store);

@@ -11,9 +11,16 @@ calls! {
     /// Creates all of the workspaces, after checking that each name is free.
     Create { workspaces: Vec<WorkspaceConfig> } -> ImportProgress, Vec<Created>;
 
-    List {} -> (), Vec<Summary>;
+    List {
+        /// With the archived and the destroyed ones.
+        all: bool,
+    } -> (), Vec<Summary>;
 
-    Status { target: Target } -> (), WorkspaceStatus;
+    Status {
+        target: Target,
+        /// The contents are measured if they have no more versions or chunks than this.
+        measure_up_to: usize,
+    } -> (), WorkspaceStatus;
 
     Mount {
         target: Target,

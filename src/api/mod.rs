@@ -5,6 +5,7 @@ mod macros;
 
 mod calls;
 mod exchange;
+mod lifecycle;
 mod place;
 mod record;
 mod replies;
@@ -17,6 +18,7 @@ use serde::de::DeserializeOwned;
 
 pub use calls::*;
 pub use exchange::*;
+pub use lifecycle::*;
 pub use place::{Place, Target, normalize};
 pub use record::*;
 pub use replies::*;
@@ -34,6 +36,9 @@ requests! {
     Create,
     List,
     Status,
+    Archive,
+    Revive,
+    Destroy,
     // Mounts
     Mount,
     Unmount,

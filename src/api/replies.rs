@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::lifecycle::{Phase, Space};
 use super::place::Place;
 use crate::audit::{Head, Identity};
 use crate::config::Class;
@@ -35,6 +36,7 @@ pub struct Summary {
     pub id: String,
     pub root: Option<RawPath>,
     pub created: Timestamp,
+    pub state: Phase,
     pub head_seq: u64,
     pub mounts: Vec<MountInfo>,
 }
@@ -48,6 +50,10 @@ pub struct WorkspaceStatus {
     pub store: RawPath,
     pub snapshots: u64,
     pub last_snapshot: Option<SnapshotInfo>,
+    /// When `retention_days` will destroy an archive.
+    pub expires: Option<Timestamp>,
+    pub in_memory: bool,
+    pub space: Space,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,6 +87,8 @@ pub struct SnapshotInfo {
     pub pinned: bool,
     /// Why it is kept, in words.
     pub kept: String,
+    /// When that reason ends, if time ends it. Only a list of snapshots gives this.
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

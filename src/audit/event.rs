@@ -38,6 +38,10 @@ pub mod kind {
     pub const DENY: &str = "deny";
     pub const SNAPSHOT: &str = "snapshot";
     pub const PIN: &str = "pin";
+    pub const EXPIRE: &str = "expire";
+    pub const ARCHIVE: &str = "archive";
+    pub const REVIVE: &str = "revive";
+    pub const DESTROY: &str = "destroy";
     pub const ROLLBACK: &str = "rollback";
     /// Only refused ones, on an agent socket.
     pub const REQUEST: &str = "request";
@@ -61,6 +65,7 @@ pub mod kind {
     pub const ALL: &[&str] = &[
         OPEN, LIST, LOOKUP, CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK,
         SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK, TASK_START, TASK_END, REQUEST,
+        EXPIRE, ARCHIVE, REVIVE, DESTROY,
         VIEW, APPROVE, DENY,
         FORK, SYNC, APPLY, MERGE, UNDO, REDO,
     ];

@@ -38,13 +38,13 @@ fn a_request_that_was_not_read_is_sent_again() {
         drop(socket);
         reply_with_no_workspaces(listener);
     };
-    assert!(converse(daemon, |mut client| client.call(List {})).unwrap().is_empty());
+    assert!(converse(daemon, |mut client| client.call(List::default())).unwrap().is_empty());
 }
 
 #[test]
 fn a_request_that_was_read_is_not_sent_again() {
     let daemon = |listener: &UnixListener| drop(accept_request(listener));
-    let error = converse(daemon, |mut client| client.call(List {})).unwrap_err();
+    let error = converse(daemon, |mut client| client.call(List::default())).unwrap_err();
     assert_eq!(error.reason(), Reason::DaemonUnavailable);
 }
 
@@ -58,7 +58,7 @@ fn an_abandoned_answer_does_not_reach_the_next_call() {
     converse(daemon, |mut client| {
         let abandoned = client.stream(Show::default(), |_| Err(Error::new(Reason::Io, "enough")));
         assert_eq!(abandoned.unwrap_err().cause(), "enough");
-        assert!(client.call(List {}).unwrap().is_empty());
+        assert!(client.call(List::default()).unwrap().is_empty());
     });
 }
 

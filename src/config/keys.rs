@@ -35,11 +35,6 @@ impl Keys {
     }
 }
 
-pub fn unsupported(key: &str, place: &Place) -> Error {
-    let cause = format!("`{key}` is not supported by this version of wardfs");
-    place.error(cause).hint("remove it").detail("key", key)
-}
-
 /// A map whose keys are all supported.
 #[derive(Default)]
 pub struct Section<'a>(Vec<Field<'a>>);

@@ -56,6 +56,8 @@ pub struct WorkspaceConfig {
     pub agent: Option<String>,
     /// Absolute and free of symlinks.
     pub root: Option<RawPath>,
+    /// `physical.type: memory`, which is fixed when the workspace is made.
+    pub in_memory: bool,
     pub exclude: Vec<String>,
     pub view: ViewConfig,
     pub sandbox: SandboxConfig,

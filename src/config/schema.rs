@@ -59,7 +59,8 @@ fn declaration(field: Field) -> Result<Declaration> {
     let workspace = field.section(&keys::WORKSPACE)?;
     let physical = workspace.section("physical", &keys::PHYSICAL)?;
     let view = workspace.section("view", &keys::VIEW)?;
-    physical.read("type", physical_type)?;
+    let in_memory =
+        physical.read("type", |field| field.choice(&[("local", false), ("memory", true)]))?;
     let name = Field::either(workspace.get("name"), workspace.get("id"), "`name` and `id`")?;
     let root =
         Field::either(workspace.get("root"), physical.get("root"), "`root` and `physical.root`")?;
@@ -67,6 +68,7 @@ fn declaration(field: Field) -> Result<Declaration> {
     let config = WorkspaceConfig {
         name: String::new(),
         root: None,
+        in_memory: in_memory.unwrap_or_default(),
         version: workspace.read("version", Field::text)?.map(str::to_owned),
         agent: workspace.read("agent", |field| valid_name("agent", field))?,
         exclude: rules.exclude.texts(),
@@ -88,11 +90,6 @@ fn declaration(field: Field) -> Result<Declaration> {
         contract: Declared::read(&workspace)?,
         config,
     })
-}
-
-fn physical_type(field: Field) -> Result<()> {
-    let in_memory = field.choice(&[("local", false), ("memory", true)])?;
-    if in_memory { Err(keys::unsupported("physical.type: memory", field.place)) } else { Ok(()) }
 }
 
 fn lifecycle(section: &Section) -> Result<Lifecycle> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tiny_http::{Header, Request, Response, Server};
 
 use super::Daemon;
-use crate::api::wire;
+use crate::api::{Phase, StoreSpace, wire};
 use crate::client::enclosing_mount;
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::RawPath;
@@ -117,7 +117,20 @@ fn render(daemon: &Daemon) -> Result<String> {
     let (store, mut page) = (&daemon.workspaces.store, Page::default());
     let counters = store.counters();
     page.family("build_info", "The daemon's version.", "version", &[(wire::VERSION, 1)]);
-    page.one("workspaces", "Stored workspaces.", store.database().read(catalog::count)?);
+    let mut workspaces = [Phase::Active, Phase::Archived, Phase::Destroyed].map(|phase| (phase, 0));
+    for (phase, count) in &mut workspaces {
+        *count = store.database().read(|db| catalog::count(db, *phase))?;
+    }
+    page.family(
+        "workspaces",
+        "Stored workspaces.",
+        "state",
+        &workspaces.map(|(p, n)| (p.name(), n)),
+    );
+    let StoreSpace { contents, memory, versions, journal, room } = store.store_space()?;
+    let parts =
+        [("contents", contents), ("memory", memory), ("versions", versions), ("journal", journal)];
+    page.family("store_bytes", "The store's size, apart from the records.", "part", &parts);
     let (served, missing) = daemon.mounts.count();
     page.one("mounts", "Mounts being served.", served);
     page.one("persistent_mounts_missing", "Persistent mounts that are not mounted.", missing);
@@ -125,11 +138,7 @@ fn render(daemon: &Daemon) -> Result<String> {
     page.one("written_bytes_total", "Bytes written to files.", counters.written_bytes.get());
     page.one("collections_total", "Times that space was reclaimed.", counters.collections.get());
     page.one("reclaimed_bytes_total", "Bytes reclaimed.", counters.reclaimed_bytes.get());
-    page.one(
-        "room_bytes",
-        "What workspaces may still take of the disk.",
-        store.space().measure()?.1,
-    );
+    page.one("room_bytes", "What workspaces may still take of the disk.", room);
     page.one("resident_memory_bytes", "The daemon's resident memory.", super::memory::resident()?);
     Ok(page.0)
 }

@@ -19,6 +19,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -37,6 +38,7 @@ use crate::api::wire::{self, Tag};
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
+use crate::threads;
 use crate::workspace::Workspaces;
 
 const TIDY_EVERY: Duration = Duration::from_secs(10);
@@ -132,7 +134,7 @@ impl Daemon {
         signals: &SignalFd,
         clients: &mut Clients,
     ) -> Result<()> {
-        let (mut tidied, mut busy) = (Instant::now(), Instant::now());
+        let (mut tidied, mut busy, mut upkeep) = (Instant::now(), Instant::now(), None);
         while self.role == Role::Service || busy.elapsed() < EXIT_AFTER_IDLE {
             let mut events =
                 [listener.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -151,12 +153,22 @@ impl Daemon {
                 busy = Instant::now();
             }
             if tidied.elapsed() >= TIDY_EVERY {
+                if upkeep.as_ref().is_none_or(JoinHandle::is_finished) {
+                    upkeep = self.start_upkeep().ok();
+                }
                 self.workspaces.unload_unused();
                 memory::give_back();
                 tidied = Instant::now();
             }
         }
         Ok(())
+    }
+
+    fn start_upkeep(&self) -> Result<JoinHandle<()>> {
+        let workspaces = self.workspaces.clone();
+        threads::spawn_background("upkeep", move || {
+            workspaces.tidy().unwrap_or_else(|error| tracing::warn!("upkeep has paused: {error}"));
+        })
     }
 
     fn stop(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The daemon's mounts: making them, removing them, and clearing those that a dead one left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Daemon;
 use super::agent::{AgentSocket, Grant};
 use super::persistent::{self, Persistent};
-use crate::api::{Mount, MountInfo, Unmount, Unmounted, wire};
+use crate::api::{Mount, MountInfo, Phase, Unmount, Unmounted, wire};
 use crate::attribution::Lane;
 use crate::audit::{Origin, Payload, kind};
 use crate::error::{Error, Reason, Result};
@@ -60,6 +60,15 @@ impl Mounts {
     pub fn of(&self, workspace_id: &str) -> Vec<MountInfo> {
         let served = self.served.lock();
         served.values().filter(|s| s.workspace_id == workspace_id).map(|s| s.info.clone()).collect()
+    }
+
+    /// With the persistent ones that are not mounted now.
+    pub fn dirs_of(&self, workspace_id: &str) -> Vec<RawPath> {
+        let mut persistent = self.persistent.all();
+        persistent.retain(|call| call.target.workspace.as_deref() == Some(workspace_id));
+        let served = self.of(workspace_id).into_iter().map(|mount| mount.path);
+        let dirs = BTreeSet::from_iter(served.chain(persistent.into_iter().map(|call| call.dir)));
+        dirs.into_iter().collect()
     }
 
     /// How many are served, and how many persistent ones are not.
@@ -206,7 +215,8 @@ impl Daemon {
     ) -> Result<MountInfo> {
         let (workspace, asked) = (self.workspace(&call.target)?, call.clone());
         let agent = workspace.config().agent_named(call.agent.as_deref())?.name;
-        let frozen = call.at.map(|reference| workspace.at(Some(&reference))).transpose()?;
+        let is_frozen = call.at.is_some() || workspace.phase() == Phase::Archived;
+        let frozen = is_frozen.then(|| workspace.at(call.at.as_deref())).transpose()?;
         let again = call.persist.then(|| persistent::lasting(asked, &workspace, frozen.as_ref()));
         let again = again.transpose()?;
         let may_mount = self.mounts.may_mount.lock();

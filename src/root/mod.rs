@@ -24,13 +24,14 @@ use crate::git::OutsideRepository;
 use crate::merge::{Source, Stored};
 use crate::mounts;
 use crate::path::RawPath;
-use crate::store::{Frozen, Inode, MAX_DEPTH, Name, Store};
+use crate::store::{Frozen, Inode, MAX_DEPTH, Name, Store, TreeId};
 
 /// What the names of an apply's temporary files begin with.
 const TEMPORARY: &str = ".wardfs-apply-";
 
 pub struct Root<'a> {
     store: &'a Store,
+    tree: TreeId,
     pub path: &'a RawPath,
     top: Rc<File>,
     /// The open directories on the way to the last one that was used.
@@ -128,7 +129,17 @@ impl<'a> Root<'a> {
     pub fn open(store: &'a Store, path: &'a RawPath, base: Frozen<'a>) -> Result<Self> {
         let (skipped, top) = (Skipped::find(store, path)?, Rc::new(open_top(path)?));
         let (way, seen, buffer) = Default::default();
-        Ok(Self { store, path, top, way, skipped, base: Stored::new(base), seen, buffer })
+        Ok(Self {
+            store,
+            tree: base.tree,
+            path,
+            top,
+            way,
+            skipped,
+            base: Stored::new(base),
+            seen,
+            buffer,
+        })
     }
 
     /// `None` unless the path leads through directories alone.
@@ -175,7 +186,7 @@ impl<'a> Root<'a> {
         };
         if let Some(file) = file {
             (inode.content, inode.allocated) =
-                read::content(self.store, &file, &stat, &mut self.buffer, |_| Ok(()))?;
+                read::content((self.store, self.tree), &file, &stat, &mut self.buffer, |_| Ok(()))?;
             self.store.note_garbage();
         } else if known.is_none_or(|known| known.target() != inode.target())
             && let Some(target) = links::relative_target(self.path, path, inode.target())

@@ -12,7 +12,7 @@ use xattr::FileExt as _;
 
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
-use crate::store::{CHUNK, Content, Digest, Inode, MAX_FILE_SIZE, Store, Time, put_piece};
+use crate::store::{CHUNK, Content, Digest, Inode, MAX_FILE_SIZE, Store, Time, TreeId, put_piece};
 
 /// A large file tells of its progress after this many chunks.
 const CHUNKS_PER_REPORT: usize = 256;
@@ -75,15 +75,15 @@ pub fn open(dir: &File, name: &[u8], is_file: bool) -> Result<Option<Found>> {
 /// Stores the content up to the size that `stat` saw, and says how much of it is not holes.
 /// `report` hears of each further number of bytes.
 pub fn content(
-    store: &Store,
+    (store, tree): (&Store, TreeId),
     file: &File,
     stat: &FileStat,
     buffer: &mut Vec<u8>,
     mut report: impl FnMut(u64) -> Result<()>,
 ) -> Result<(Content, u64)> {
-    let (chunks, size, chunk) = (store.chunks(), stat.st_size as u64, CHUNK as u64);
+    let (chunks, size, chunk) = (store.chunks_for(tree), stat.st_size as u64, CHUNK as u64);
     if size <= chunk {
-        store.space().claim(size, 0)?;
+        store.space_for(tree).claim(size, 0)?;
         let content = Content::put_small(chunks, read_at(file, 0, size as usize, buffer)?)?;
         return Ok((content, content.size));
     }
@@ -100,7 +100,7 @@ pub fn content(
             }
         }
         let piece = read_at(file, offset, size.saturating_sub(offset).min(chunk) as usize, buffer)?;
-        store.space().claim(piece.len() as u64, 0)?;
+        store.space_for(tree).claim(piece.len() as u64, 0)?;
         allocated += piece.len() as u64;
         let digest = put_piece(chunks, piece)?;
         if digest != Digest::HOLE {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::database::{from_blob, to_blob};
 use super::inode::{Ino, Seq, Time, TreeId};
+use super::uses::Uses;
 use crate::audit::{Head, Identity};
 use crate::config::WorkspaceConfig;
 use crate::error::{Error, Reason, Result};
@@ -22,6 +23,33 @@ pub struct Listed {
     pub horizon: Seq,
     pub budget: Budget,
     pub parent: Option<Parent>,
+    pub phase: Phase,
+    /// When it was last archived, revived or destroyed.
+    pub phase_micros: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Active,
+    Archived,
+    /// Only its record is left, and the states that its forks began as.
+    Destroyed,
+    /// Its record is gone too, so it is listed nowhere.
+    Purged,
+}
+
+impl Phase {
+    pub const ALL: [Self; 4] = [Self::Active, Self::Archived, Self::Destroyed, Self::Purged];
+
+    pub fn name(self) -> &'static str {
+        ["active", "archived", "destroyed", "purged"][self as usize]
+    }
+
+    pub fn has_files(self) -> bool {
+        matches!(self, Self::Active | Self::Archived)
+    }
 }
 
 /// Where a fork began. The parent's versions at `seq` and `anchor` must outlive the fork.
@@ -85,6 +113,10 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub fn is_automatic(self) -> bool {
+        matches!(self, Self::Interval | Self::Step | Self::Sync)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Manual => "manual",
@@ -98,7 +130,8 @@ impl Cause {
 }
 
 fn select(db: &Connection, condition: &str, values: impl Params) -> Result<Vec<Listed>> {
-    let columns = "tree, id, name, config, created, tip, horizon, churn, next_horizon";
+    let columns =
+        "tree, id, name, config, created, tip, horizon, churn, next_horizon, phase, phase_since";
     let parent = Parent::COLUMNS;
     let query =
         format!("SELECT {columns}, {parent} FROM workspaces WHERE {condition} ORDER BY name");
@@ -114,32 +147,70 @@ fn listed(row: &Row) -> Result<Listed> {
     })?;
     let (tree, created_micros, horizon) = (TreeId(row.get(0)?), row.get(4)?, row.get(6)?);
     let budget = Budget { churn: row.get(7)?, next_horizon: row.get(8)? };
-    let (tip, parent) = (from_blob(row, 5)?, Parent::from_row(row, 9)?);
-    Ok(Listed { tree, identity, config, created_micros, tip, horizon, budget, parent })
+    let (tip, parent) = (from_blob(row, 5)?, Parent::from_row(row, 11)?);
+    let phase = Phase::ALL.get(row.get::<_, usize>(9)?).copied().unwrap_or(Phase::Destroyed);
+    let phase_micros = row.get(10)?;
+    Ok(Listed {
+        tree,
+        identity,
+        config,
+        created_micros,
+        tip,
+        horizon,
+        budget,
+        parent,
+        phase,
+        phase_micros,
+    })
 }
 
-pub fn all(db: &Connection) -> Result<Vec<Listed>> {
-    select(db, "ready", [])
+/// Those in this phase and the earlier ones.
+pub fn up_to(db: &Connection, phase: Phase) -> Result<Vec<Listed>> {
+    select(db, "phase <= ? AND ready", [phase as u8])
 }
 
-pub fn count(db: &Connection) -> Result<u64> {
-    Ok(db.query_row("SELECT count(*) FROM workspaces WHERE ready", [], |row| row.get(0))?)
+pub fn names(db: &Connection) -> Result<Vec<String>> {
+    let mut query =
+        db.prepare("SELECT name FROM workspaces WHERE phase <= 1 AND ready ORDER BY 1")?;
+    Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+/// The memory workspaces that have files, finished or not.
+pub(super) fn in_memory(db: &Connection) -> Result<Vec<Listed>> {
+    select(db, "tree IN (SELECT tree FROM workspaces WHERE in_memory AND phase <= 1)", [])
+}
+
+pub(super) fn needs_memory(db: &Connection) -> Result<bool> {
+    Ok(db.prepare_cached("SELECT 1 FROM workspaces WHERE in_memory AND phase <= 1")?.exists([])?)
+}
+
+pub fn count(db: &Connection, phase: Phase) -> Result<u64> {
+    let query = "SELECT count(*) FROM workspaces WHERE phase = ? AND ready";
+    Ok(db.query_row(query, [phase as u8], |row| row.get(0))?)
 }
 
 pub fn unfinished(db: &Connection) -> Result<Vec<Listed>> {
-    select(db, "NOT ready", [])
+    select(db, "tree IN (SELECT tree FROM workspaces WHERE NOT ready)", [])
 }
 
 pub fn by_tree(db: &Connection, tree: TreeId) -> Result<Option<Listed>> {
     Ok(select(db, "tree = ?", [tree.0])?.pop())
 }
 
+/// Among those that have files.
 pub fn by_name_or_id(db: &Connection, name: &str) -> Result<Vec<Listed>> {
-    select(db, "(name = ?1 OR id = ?1) AND ready", [name])
+    select(db, "(name = ?1 OR id = ?1) AND +phase <= 1 AND ready", [name])
+}
+
+/// The last one of that name.
+pub fn destroyed(db: &Connection, name: &str) -> Result<Option<Listed>> {
+    let last =
+        "tree = (SELECT max(tree) FROM workspaces WHERE (name = ?1 OR id = ?1) AND +phase = 2)";
+    Ok(select(db, last, [name])?.pop())
 }
 
 pub fn by_root(db: &Connection, root: &RawPath) -> Result<Vec<Listed>> {
-    select(db, "root = ? AND ready", [&root.0])
+    select(db, "root = ? AND +phase <= 1 AND ready", [&root.0])
 }
 
 pub fn parent(db: &Connection, tree: TreeId) -> Result<Option<Parent>> {
@@ -149,7 +220,7 @@ pub fn parent(db: &Connection, tree: TreeId) -> Result<Option<Parent>> {
 }
 
 pub fn forks(db: &Connection, parent: TreeId) -> Result<Vec<Listed>> {
-    select(db, "parent = ? AND ready", [parent.0])
+    select(db, "parent = ? AND +phase <= 1 AND ready", [parent.0])
 }
 
 /// The states of a workspace that its forks need.
@@ -163,7 +234,7 @@ pub fn fork_points(db: &Connection, tree: TreeId) -> Result<Vec<Seq>> {
 }
 
 pub fn check_name_is_free(db: &Connection, name: &str) -> Result<()> {
-    if select(db, "name = ?1 OR id = ?1", [name])?.is_empty() {
+    if select(db, "id = ?1 OR (name = ?1 AND +phase <= 1)", [name])?.is_empty() {
         return Ok(());
     }
     Err(Error::new(Reason::WorkspaceExists, format!("a workspace named {name} exists already"))
@@ -178,8 +249,9 @@ pub fn begin(db: &Connection, config: &WorkspaceConfig) -> Result<Listed> {
     let tip = Tip { head: Head::default(), micros: 0, next_ino: Ino::TOP };
     let root = config.root.as_ref().map(|root| &root.0);
     db.execute(
-        "INSERT INTO workspaces (id, name, root, config, created, tip) VALUES (?, ?, ?, '{}', ?, ?)",
-        params![id, config.name, root, created_micros, to_blob(&tip)?],
+        "INSERT INTO workspaces (id, name, root, config, created, tip, in_memory)
+        VALUES (?, ?, ?, '{}', ?, ?, ?)",
+        params![id, config.name, root, created_micros, to_blob(&tip)?, config.in_memory],
     )?;
     let tree = TreeId(db.last_insert_rowid() as u32);
     let identity = Identity { id, name: config.name.clone() };
@@ -192,6 +264,8 @@ pub fn begin(db: &Connection, config: &WorkspaceConfig) -> Result<Listed> {
         horizon: 0,
         budget: Budget::default(),
         parent: None,
+        phase: Phase::Active,
+        phase_micros: 0,
     })
 }
 
@@ -215,11 +289,32 @@ pub fn finish(db: &Connection, tree: TreeId, config: &WorkspaceConfig) -> Result
     Ok(())
 }
 
-pub fn remove(db: &Connection, tree: TreeId) -> Result<()> {
-    for table in ["inodes", "entries", "snapshots", "facts", "scans", "unsealed", "workspaces"] {
-        db.execute(&format!("DELETE FROM {table} WHERE tree IN (?, ?)"), [tree.0, tree.base().0])?;
+/// Deletes all that a workspace has besides its versions and its own row.
+pub(super) fn empty(db: &Connection, tree: TreeId) -> Result<Uses> {
+    for table in ["snapshots", "scans"] {
+        db.execute(&format!("DELETE FROM {table} WHERE tree = ?"), [tree.0])?;
     }
-    Ok(())
+    let mut uses = Uses::default();
+    super::facts::remove_all(db, tree, &mut uses).map(|()| uses)
+}
+
+/// Lets an emptied workspace go of its parent, which it returns, unless forks of its own still read
+/// through it. Of a purged or unfinished one, nothing is then left.
+pub fn detach(db: &Connection, tree: TreeId) -> Result<Option<TreeId>> {
+    if db.prepare_cached("SELECT 1 FROM workspaces WHERE parent = ?")?.exists([tree.0])? {
+        return Ok(None);
+    }
+    let parent = parent(db, tree)?.map(|parent| parent.tree);
+    db.execute("UPDATE workspaces SET parent = NULL WHERE tree = ?", [tree.0])?;
+    db.execute("DELETE FROM workspaces WHERE tree = ? AND (phase = 3 OR NOT ready)", [tree.0])?;
+    Ok(parent)
+}
+
+/// A destroyed workspace's root picks it no longer.
+pub fn save_phase(db: &Connection, tree: TreeId, phase: Phase, micros: i64) -> Result<()> {
+    let update = "UPDATE workspaces
+        SET phase = ?1, phase_since = ?2, root = iif(?1 <= 1, root, NULL) WHERE tree = ?3";
+    Ok(db.execute(update, params![phase as u8, micros, tree.0]).map(drop)?)
 }
 
 pub fn save_tip(db: &Connection, tree: TreeId, tip: &Tip) -> Result<()> {
@@ -262,6 +357,11 @@ pub(super) fn save_snapshot(db: &Connection, tree: TreeId, snapshot: &Snapshot) 
     let mut insert = db.prepare_cached("REPLACE INTO snapshots VALUES (?, ?, ?)")?;
     insert.execute(params![tree.0, snapshot.seq, to_blob(snapshot)?])?;
     Ok(())
+}
+
+pub(super) fn remove_snapshot(db: &Connection, tree: TreeId, seq: Seq) -> Result<()> {
+    let mut delete = db.prepare_cached("DELETE FROM snapshots WHERE tree = ? AND seq = ?")?;
+    Ok(delete.execute(params![tree.0, seq]).map(drop)?)
 }
 
 pub fn scan<T: DeserializeOwned>(db: &Connection, tree: TreeId) -> Result<Option<T>> {

@@ -1,5 +1,7 @@
 //! Chunks: runs of bytes named by their SHA-256 and stored once for the whole store.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -10,7 +12,7 @@ use super::content::{CHUNK, Digest};
 use super::database::Database;
 use super::files::Unsynced;
 use super::growing::Growing;
-use super::packs::{PackWriter, Packs};
+use super::packs::{Medium, PackWriter, Packs};
 use crate::error::{Error, Reason, Result};
 
 /// Where a chunk's bytes are.
@@ -28,9 +30,11 @@ const RAW: u8 = 0;
 const LZ4: u8 = 1;
 
 impl Location {
-    pub const COLUMNS: &str = "pack, offset, length, crc, encoding";
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.offset + u64::from(self.length)
+    }
 
-    pub fn from_row(row: &Row) -> rusqlite::Result<Self> {
+    fn from_row(row: &Row) -> rusqlite::Result<Self> {
         let (pack, offset, length) = (row.get(0)?, row.get(1)?, row.get(2)?);
         Ok(Self { pack, offset, length, crc: row.get(3)?, encoding: row.get(4)? })
     }
@@ -40,31 +44,41 @@ impl Location {
     }
 }
 
+/// A handle that reads every chunk, and stores new ones on one medium.
+#[derive(Clone)]
 pub struct Chunks {
+    medium: Medium,
     database: Arc<Database>,
-    pub(super) packs: Packs,
-    pub(super) unsynced: Unsynced,
-    writer: Mutex<PackWriter>,
-    growing: Mutex<Growing>,
-    recent: Mutex<Recent>,
+    pub(super) packs: Arc<Packs>,
+    pub(super) unsynced: Arc<Unsynced>,
+    shared: Arc<Shared>,
 }
 
-#[derive(Default)]
-struct Recent {
+struct Shared {
+    /// By medium.
+    writers: [Mutex<PackWriter>; 2],
+    growing: [Mutex<Growing>; 2],
     /// What the database does not have yet.
-    unsaved: HashMap<Digest, Location>,
+    unsaved: Mutex<HashMap<Digest, Location>>,
     /// While garbage is collected: the chunks that were stored, or found to be there, meanwhile.
-    wanted: Option<HashSet<Digest>>,
+    wanted: Mutex<Option<HashSet<Digest>>>,
 }
 
 impl Chunks {
     pub fn new(database: Arc<Database>, packs: Packs) -> Self {
-        let (unsynced, writer, growing, recent) = Default::default();
-        Self { database, packs, unsynced, writer, growing, recent }
+        let (unsynced, unsaved, wanted) = Default::default();
+        let writers = Medium::ALL.map(|medium| PackWriter::new(medium).into());
+        let growing = Medium::ALL.map(|medium| Growing::new(medium).into());
+        let shared = Arc::new(Shared { writers, growing, unsaved, wanted });
+        Self { medium: Medium::Disk, database, packs: packs.into(), unsynced, shared }
+    }
+
+    pub(super) fn on(&self, medium: Medium) -> Self {
+        Self { medium, ..self.clone() }
     }
 
     pub(super) fn locate(&self, digest: &Digest) -> Result<Option<Location>> {
-        if let Some(location) = self.recent.lock().unsaved.get(digest) {
+        if let Some(location) = self.shared.unsaved.lock().get(digest) {
             return Ok(Some(*location));
         }
         const QUERY: &str =
@@ -82,7 +96,11 @@ impl Chunks {
 
     pub fn get(&self, digest: &Digest) -> Result<Vec<u8>> {
         let location = self.locate(digest)?.ok_or_else(|| damaged("is missing"))?;
-        decode(self.read_stored(&location)?, location.encoding)
+        match self.read_stored(&location) {
+            // It was stored anew just now, and its old place wiped.
+            Err(_) if self.locate(digest)?.is_some_and(|now| now != location) => self.get(digest),
+            stored => decode(stored?, location.encoding),
+        }
     }
 
     /// Checks that a pack reaches as far as the chunk, without reading it.
@@ -108,7 +126,11 @@ impl Chunks {
             let compressed = lz4_flex::block::compress(bytes);
             let worth_it = compressed.len() < bytes.len() - bytes.len() / 8;
             let (stored, encoding) = if worth_it { (&compressed[..], LZ4) } else { (bytes, RAW) };
-            let (pack, offset) = self.writer.lock().append(&self.packs, stored, &self.unsynced)?;
+            let (pack, offset) = self.shared.writers[self.medium as usize].lock().append(
+                &self.packs,
+                stored,
+                &self.unsynced,
+            )?;
             Ok(Location::of(stored, encoding, pack.number, offset))
         })
     }
@@ -121,8 +143,13 @@ impl Chunks {
     /// Stores a chunk that came of appending to `shorter`, and is likely to be appended to again.
     pub fn put_longer(&self, shorter: &Digest, bytes: &[u8]) -> Result<Digest> {
         self.put_with(bytes, |digest| {
-            let slot =
-                self.growing.lock().store(&self.packs, &self.unsynced, shorter, digest, bytes)?;
+            let slot = self.shared.growing[self.medium as usize].lock().store(
+                &self.packs,
+                &self.unsynced,
+                shorter,
+                digest,
+                bytes,
+            )?;
             Ok(Location::of(bytes, RAW, slot.pack.number, slot.offset))
         })
     }
@@ -133,41 +160,74 @@ impl Chunks {
         store: impl FnOnce(Digest) -> Result<Location>,
     ) -> Result<Digest> {
         let digest = Digest::of(bytes);
-        if let Some(wanted) = &mut self.recent.lock().wanted {
+        if let Some(wanted) = &mut *self.shared.wanted.lock() {
             wanted.insert(digest);
         }
         // A damaged copy is no reason to drop good bytes; storing them heals all that share it.
-        if self.locate(&digest)?.is_none_or(|known| self.read_stored(&known).is_err()) {
+        let serves = |known: Location| {
+            let lasts = Medium::of(known.pack) == Medium::Disk || self.medium == Medium::Memory;
+            lasts && self.read_stored(&known).is_ok()
+        };
+        if !self.locate(&digest)?.is_some_and(serves) {
             let location = store(digest)?;
-            self.recent.lock().unsaved.insert(digest, location);
+            self.shared.unsaved.lock().insert(digest, location);
         }
         Ok(digest)
     }
 
     /// The chunks that the next commit must save, in the index's order.
     pub(super) fn unsaved(&self) -> Vec<(Digest, Location)> {
-        let mut unsaved = Vec::from_iter(self.recent.lock().unsaved.iter().map(|(d, l)| (*d, *l)));
+        let mut unsaved = Vec::from_iter(self.shared.unsaved.lock().iter().map(|(d, l)| (*d, *l)));
         unsaved.sort_unstable_by_key(|(digest, _)| *digest);
         unsaved
     }
 
-    pub(super) fn save(db: &Connection, chunks: &[(Digest, Location)]) -> Result<()> {
-        let mut insert = db.prepare_cached("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?)")?;
+    /// Adds chunks to the index or moves them, and changes the counts of their uses.
+    pub(super) fn save(
+        db: &Connection,
+        chunks: &[(Digest, Location)],
+        mut uses: BTreeMap<Digest, i64>,
+    ) -> Result<()> {
+        let mut insert =
+            db.prepare_cached("INSERT OR IGNORE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         for (digest, at) in chunks {
-            insert.execute(params![
-                digest.0,
-                at.pack,
-                at.offset,
-                at.length,
-                at.crc,
-                at.encoding
-            ])?;
+            let by = uses.remove(digest).unwrap_or(0);
+            let row = |uses| (digest.0, at.pack, at.offset, at.length, at.crc, at.encoding, uses);
+            if insert.execute(row(by.max(0)))? == 0 {
+                let before = Self::take_out(db, digest, i64::MAX)?.unwrap_or(0);
+                insert.execute(row((before + by).max(0)))?;
+            }
+        }
+        let mut count =
+            db.prepare_cached("UPDATE chunks SET uses = max(uses + ?, 0) WHERE digest = ?")?;
+        for (digest, by) in uses.into_iter().filter(|(_, by)| *by != 0) {
+            count.execute(params![by, digest.0])?;
         }
         Ok(())
     }
 
+    /// Removes a chunk's row unless it has too many uses, and returns how many it had.
+    fn take_out(db: &Connection, digest: &Digest, most_uses: i64) -> Result<Option<i64>> {
+        let delete = "DELETE FROM chunks WHERE digest = ? AND uses <= ?
+            RETURNING pack, offset, length, uses";
+        let row = |row: &Row| <(u32, u64, u32, i64)>::try_from(row);
+        let gone = db.prepare_cached(delete)?.query_row(params![digest.0, most_uses], row);
+        let Some((pack, offset, length, uses)) = gone.optional()? else { return Ok(None) };
+        db.prepare_cached("INSERT INTO freed VALUES (?, ?, ?)")?.execute((pack, offset, length))?;
+        Ok(Some(uses))
+    }
+
+    /// The next chunks after a digest that nothing uses. A negative limit is none.
+    pub(super) fn unused(db: &Connection, after: &Digest, limit: i64) -> Result<Vec<Digest>> {
+        let query = "SELECT digest FROM chunks INDEXED BY chunks_unused
+            WHERE uses = 0 AND digest > ? ORDER BY digest LIMIT ?";
+        let mut query = db.prepare_cached(query)?;
+        let rows = query.query_map(params![after.0, limit], |row| row.get(0).map(Digest))?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
     pub(super) fn saved(&self, chunks: &[(Digest, Location)]) {
-        let unsaved = &mut self.recent.lock().unsaved;
+        let unsaved = &mut self.shared.unsaved.lock();
         for (digest, location) in chunks {
             if unsaved.get(digest) == Some(location) {
                 unsaved.remove(digest);
@@ -176,26 +236,32 @@ impl Chunks {
         unsaved.shrink_to(1024);
     }
 
-    pub(super) fn finish_pack(&self) {
-        self.writer.lock().finish();
-        *self.growing.lock() = Growing::default();
+    /// See [`PackWriter::end`].
+    pub(super) fn pack_ends(&self) -> Vec<(u32, u64)> {
+        let growing = self.shared.growing.iter().map(|growing| growing.lock().abandon().end());
+        let writers = self.shared.writers.iter().map(|writer| writer.lock().end());
+        writers.chain(growing).flatten().collect()
+    }
+
+    pub(super) fn finish_memory_packs(&self) {
+        self.shared.writers[Medium::Memory as usize].lock().finish();
+        self.shared.growing[Medium::Memory as usize].lock().abandon().finish();
     }
 
     pub(super) fn track_wanted(&self, on: bool) {
-        self.recent.lock().wanted = on.then(HashSet::default);
+        *self.shared.wanted.lock() = on.then(HashSet::default);
     }
 
-    /// Takes chunks out of the index, except those that were wanted since tracking began.
+    /// Takes unused chunks out of the index, except those that were wanted since tracking began.
     pub(super) fn forget(&self, digests: &[Digest]) -> Result<u64> {
         self.database.lock_writer(|db| {
             // Held until the commit, so that nobody finds a chunk that is on its way out.
-            let recent = self.recent.lock();
+            let wanted = self.shared.wanted.lock();
             let transaction = db.transaction()?;
             let mut forgotten = 0;
             for digest in digests {
-                if !recent.wanted.as_ref().is_some_and(|wanted| wanted.contains(digest)) {
-                    let delete = "DELETE FROM chunks WHERE digest = ?";
-                    forgotten += transaction.prepare_cached(delete)?.execute([digest.0])? as u64;
+                if !wanted.as_ref().is_some_and(|wanted| wanted.contains(digest)) {
+                    forgotten += u64::from(Self::take_out(&transaction, digest, 0)?.is_some());
                 }
             }
             transaction.commit()?;

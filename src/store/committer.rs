@@ -12,13 +12,15 @@ use rusqlite::{Connection, params};
 use super::chunks::Chunks;
 use super::database::to_blob;
 use super::inode::{IMPORT_SEQ, Time, TreeId};
-use super::journal::{self, Position};
+use super::journal::Position;
 use super::sealer::{Batch, TreeBatch};
-use super::{Data, catalog};
+use super::uses::Uses;
+use super::{Data, catalog, sealer};
 use crate::audit;
 use crate::error::{Reason, Result};
 
 const CLOSE_RECORD_AFTER: Duration = Duration::from_secs(30);
+const MOST_OPEN_RECORDS: usize = 256;
 
 pub struct Committer {
     data: Arc<Data>,
@@ -43,12 +45,12 @@ impl Committer {
         data.chunks.unsynced.sync()?;
         batch.trees.iter().try_for_each(|tree| self.save_events(tree))?;
         data.database.write(|db| {
-            Chunks::save(db, &chunks)?;
-            save(db, batch)
+            let uses = save(db, batch)?.save_branches(db, &data.chunks)?;
+            Chunks::save(db, &chunks, uses)
         })?;
         data.chunks.saved(&chunks);
         data.versions.saved();
-        self.records.retain(|_, (_, used)| used.elapsed() < CLOSE_RECORD_AFTER);
+        self.close_idle_records(batch);
         if data.space.is_short() {
             // Each log would otherwise grow to some megabytes. A failure here loses nothing.
             self.records.values().for_each(|(record, _)| drop(record.trim_log()));
@@ -58,12 +60,17 @@ impl Committer {
         Ok(())
     }
 
-    /// Deletes the segments that a committed batch has made needless.
-    pub fn trim_journal(&self, batch: &Batch) -> Result<()> {
-        let segments = journal::segments(&self.data.home);
-        let done =
-            segments.numbers()?.into_iter().filter(|&number| number < batch.position.segment);
-        Ok(done.into_iter().try_for_each(|number| segments.remove(number))?)
+    /// Closing a record folds its log in. A retired workspace's seldom gets more events.
+    fn close_idle_records(&mut self, batch: &Batch) {
+        for retired in batch.trees.iter().filter(|tree| tree.phase.is_some()) {
+            self.records.remove(&retired.tree);
+        }
+        self.records.retain(|_, (_, used)| used.elapsed() < CLOSE_RECORD_AFTER);
+        while self.records.len() > MOST_OPEN_RECORDS
+            && let Some((&idlest, _)) = self.records.iter().min_by_key(|(_, (_, used))| *used)
+        {
+            self.records.remove(&idlest);
+        }
     }
 
     /// A damaged record must not stop the store. It is set aside and a new one begins, in which
@@ -75,11 +82,13 @@ impl Committer {
                 tracing::error!("the record of {} is set aside: {error}", batch.identity.name);
                 self.records.remove(&batch.tree);
                 let path = self.data.home.audit_db(&batch.identity.id);
-                let aside = format!("damaged-{}.db", Time::now().micros());
+                let aside = self.data.home.damaged_records(&batch.identity.id);
+                fs::create_dir_all(&aside)?;
+                let name = format!("{}.db", Time::now().micros());
                 for suffix in ["", "-wal", "-shm"] {
                     let from = path.with_extension(format!("db{suffix}"));
                     if from.exists() {
-                        fs::rename(from, path.with_extension(format!("{aside}{suffix}")))?;
+                        fs::rename(from, aside.join(format!("{name}{suffix}")))?;
                     }
                 }
                 self.append(batch, true)
@@ -106,20 +115,28 @@ impl Committer {
     }
 }
 
-fn save(db: &Connection, batch: &Batch) -> Result<()> {
-    batch.versions.read().save(db)?;
+fn save(db: &Connection, batch: &Batch) -> Result<Uses> {
+    let mut uses = Uses::default();
+    batch.versions.read().save(db, &mut uses)?;
     for tree in &batch.trees {
         catalog::save_tip(db, tree.tree, &tree.tip)?;
         tree.snapshots.iter().try_for_each(|s| catalog::save_snapshot(db, tree.tree, s))?;
         tree.config.iter().try_for_each(|config| catalog::save_config(db, tree.tree, config))?;
-        tree.facts.iter().try_for_each(|fact| fact.save(db, tree.tree))?;
+        tree.facts.iter().try_for_each(|fact| fact.save(db, tree.tree, &mut uses))?;
+        tree.expired.iter().try_for_each(|seq| catalog::remove_snapshot(db, tree.tree, *seq))?;
+        tree.phase
+            .iter()
+            .try_for_each(|&(phase, at)| catalog::save_phase(db, tree.tree, phase, at))?;
+        tree.stir.save(db, tree.tree)?;
     }
+    sealer::unsealed(db)?.iter().for_each(|(_, _, file)| uses.remove(&file.content));
     db.prepare_cached("DELETE FROM unsealed WHERE true")?.execute([])?;
     for (tree, ino, file) in &batch.unsealed {
         let mut insert = db.prepare_cached("INSERT INTO unsealed VALUES (?, ?, ?)")?;
         insert.execute(params![tree.0, ino.0, to_blob(file)?])?;
+        uses.add(&file.content);
     }
     let mut update = db.prepare_cached("UPDATE checkpoint SET segment = ?, offset = ?")?;
     update.execute(params![batch.position.segment, batch.position.offset])?;
-    Ok(())
+    Ok(uses)
 }

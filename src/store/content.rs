@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::chunks::Chunks;
+use super::packs::Medium;
 use crate::audit::ContentId;
 use crate::error::Result;
 
@@ -64,7 +65,10 @@ pub fn children(chunks: &Chunks, branch: &Digest) -> Result<Vec<Digest>> {
 
 pub fn put_branch(chunks: &Chunks, children: &[Digest]) -> Result<Digest> {
     match children.iter().rposition(|child| *child != Digest::HOLE) {
-        Some(last) => chunks.put(&Vec::from_iter(children[..=last].iter().flat_map(|c| c.0))),
+        // Even a memory workspace's is on disk, so that its children can be counted after a reboot.
+        Some(last) => {
+            chunks.on(Medium::Disk).put(&Vec::from_iter(children[..=last].iter().flat_map(|c| c.0)))
+        }
         None => Ok(Digest::HOLE),
     }
 }

@@ -1,7 +1,7 @@
 //! The store's SQLite database: its schema, one writer, and a pool of readers.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
@@ -33,7 +33,8 @@ impl Database {
         }
         writer.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -8192;",
+             PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -8192;
+             PRAGMA secure_delete = ON;",
         )?;
         if is_new {
             writer.execute_batch(&format!(
@@ -61,11 +62,16 @@ impl Database {
 
     /// Runs one transaction, which is durable on return.
     pub fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.lock_writer(|db| transact(db, change))
+    }
+
+    /// Like [`write`](Self::write), but a power cut may undo it until the next one has returned.
+    pub fn write_lazily<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.lock_writer(|db| {
-            let transaction = db.transaction()?;
-            let result = change(&transaction)?;
-            transaction.commit()?;
-            Ok(result)
+            db.execute_batch("PRAGMA synchronous = NORMAL")?;
+            let result = transact(db, change);
+            db.execute_batch("PRAGMA synchronous = FULL")?;
+            result
         })
     }
 
@@ -76,6 +82,21 @@ impl Database {
     /// Gives the write-ahead log's space back, unless a reader needs it.
     pub fn trim_log(&self) -> Result<()> {
         self.lock_writer(|db| audit::trim_log(db))
+    }
+
+    /// Waits for the readers that need the log, since it has the old pages of what was deleted.
+    pub fn empty_log(&self) -> Result<()> {
+        let (log, began) = (self.path.with_extension("db-wal"), Instant::now());
+        let is_empty =
+            |db: &mut Connection| audit::trim_log(db).and_then(|()| Ok(log.metadata()?.len() == 0));
+        while !self.lock_writer(is_empty)? {
+            if began.elapsed() > BUSY_TIMEOUT {
+                let cause = "a reader keeps old pages of store.db in its log";
+                return Err(Error::new(Reason::Io, cause).hint("try again once it has ended"));
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
     }
 
     /// Gives unused pages back, a few at a time because moving them takes space.
@@ -95,13 +116,20 @@ impl Database {
     }
 }
 
+fn transact<T>(db: &mut Connection, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    let transaction = db.transaction()?;
+    let result = change(&transaction)?;
+    transaction.commit()?;
+    Ok(result)
+}
+
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(path, flags).context(|| path.display())?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(64);
     Ok(db)
 }
 

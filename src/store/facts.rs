@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::{Deserialize, Serialize};
 
 use super::content::Content;
 use super::database::{from_blob, to_blob};
 use super::inode::TreeId;
+use super::uses::Uses;
 use crate::error::Result;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,15 +23,14 @@ pub struct FactChange {
 }
 
 impl FactChange {
-    pub(super) fn save(&self, db: &Connection, tree: TreeId) -> Result<()> {
+    pub(super) fn save(&self, db: &Connection, tree: TreeId, uses: &mut Uses) -> Result<()> {
         let Self { kind, key, json, contents } = self;
-        let Some(json) = json else {
-            let delete = "DELETE FROM facts WHERE tree = ? AND kind = ? AND key = ?";
-            db.prepare_cached(delete)?.execute(params![tree.0, kind, key])?;
-            return Ok(());
-        };
+        let delete = "DELETE FROM facts WHERE tree = ? AND kind = ? AND key = ? RETURNING contents";
+        each_content(db, delete, params![tree.0, kind, key], |content| uses.remove(content))?;
+        let Some(json) = json else { return Ok(()) };
+        contents.iter().for_each(|content| uses.add(content));
         let contents = (!contents.is_empty()).then(|| to_blob(contents)).transpose()?;
-        let mut insert = db.prepare_cached("REPLACE INTO facts VALUES (?, ?, ?, ?, ?)")?;
+        let mut insert = db.prepare_cached("INSERT INTO facts VALUES (?, ?, ?, ?, ?)")?;
         insert.execute(params![tree.0, kind, key, json, contents])?;
         Ok(())
     }
@@ -56,13 +57,27 @@ pub fn trees_with(db: &Connection, kind: &str) -> Result<Vec<TreeId>> {
     Ok(query.query_map([kind], |row| row.get(0).map(TreeId))?.collect::<Result<_, _>>()?)
 }
 
-pub(super) fn for_each_content(
+pub(super) fn remove_all(db: &Connection, tree: TreeId, uses: &mut Uses) -> Result<()> {
+    let delete = "DELETE FROM facts WHERE tree = ? RETURNING contents";
+    each_content(db, delete, [tree.0], |content| uses.remove(content))
+}
+
+pub(super) fn for_each_content(db: &Connection, visit: impl FnMut(&Content)) -> Result<()> {
+    each_content(db, "SELECT contents FROM facts WHERE contents IS NOT NULL", [], visit)
+}
+
+fn each_content(
     db: &Connection,
-    mut visit: impl FnMut(&Content) -> Result<()>,
+    query: &str,
+    values: impl Params,
+    mut visit: impl FnMut(&Content),
 ) -> Result<()> {
-    let mut query = db.prepare("SELECT contents FROM facts WHERE contents IS NOT NULL")?;
-    for contents in query.query_map([], |row| from_blob::<Vec<Content>>(row, 0))? {
-        contents?.iter().try_for_each(&mut visit)?;
+    let mut query = db.prepare_cached(query)?;
+    let mut rows = query.query(values)?;
+    while let Some(row) = rows.next()? {
+        if row.get_ref(0)? != ValueRef::Null {
+            from_blob::<Vec<Content>>(row, 0)?.iter().for_each(&mut visit);
+        }
     }
     Ok(())
 }

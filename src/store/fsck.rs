@@ -9,6 +9,7 @@ use super::content::{self, Content, Digest};
 use super::database::from_blob;
 use super::inode::{Ino, Inode, TreeId};
 use super::tree::{Frozen, MAX_DEPTH};
+use super::uses;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 
@@ -41,7 +42,7 @@ impl<'a> Checker<'a> {
         self.verdicts.len() as u64
     }
 
-    /// What SQLite finds wrong with its own file.
+    /// What SQLite finds wrong with its own file, and in full the counts that `gc` relies on.
     pub fn database(&self) -> Result<Vec<String>> {
         let pragma = if self.full { "PRAGMA integrity_check" } else { "PRAGMA quick_check" };
         let findings = self.store.database().read(|db| {
@@ -50,7 +51,16 @@ impl<'a> Checker<'a> {
                 .query_map([], |row| row.get(0))?
                 .collect::<Result<Vec<String>, _>>()?)
         })?;
-        Ok(findings.into_iter().filter(|finding| finding != "ok").collect())
+        let mut findings = Vec::from_iter(findings.into_iter().filter(|finding| finding != "ok"));
+        if self.full && findings.is_empty() {
+            let wrong = self
+                .store
+                .database()
+                .read_together(|db| uses::miscounted(db, self.store.chunks()))?;
+            findings
+                .extend((wrong > 0).then(|| format!("the uses of {wrong} chunks are miscounted")));
+        }
+        Ok(findings)
     }
 
     /// Checks every version of some trees, and of those that they read through to.

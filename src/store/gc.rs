@@ -1,25 +1,23 @@
 //! Frees the contents that nothing holds, while the workspaces go on working.
 //!
 //! References go before content: versions, then the chunk index, then the packs' bytes. A chunk
-//! that anyone stores or finds meanwhile is spared, and only packs that take no more bytes are cut.
+//! that anyone stores or finds meanwhile is spared.
 
-use std::ops::Range;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
-use rusqlite::Connection;
+use foldhash::HashSet;
 
-use super::chunks::{Chunks, Location};
-use super::content::{self, Content, Digest};
-use super::database::from_blob;
-use super::inode::{Inode, TreeId};
+use super::catalog::Phase;
+use super::chunks::Chunks;
+use super::content::Digest;
+use super::inode::IMPORT_SEQ;
 use super::prune::{Keep, Surplus};
-use super::{Store, catalog, facts, sealer};
-use crate::error::{Context, Result};
+use super::uses::{self, Uses};
+use super::{Store, catalog, committer, journal};
+use crate::error::Result;
 
 /// Chunks to a transaction. Each may dirty a page of its own, and the disk may be full.
-const BATCH: usize = 256;
+const BATCH: i64 = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Collected {
@@ -30,143 +28,121 @@ pub struct Collected {
     pub survey_time: Duration,
 }
 
-/// A chunk and its stored length.
-type Unused = (Digest, u32);
-
-struct Marks<'a> {
-    chunks: &'a Chunks,
-    reached: HashSet<Digest>,
-    /// The same bytes can be data in one file and a branch in another.
-    walked: HashSet<(Digest, u32)>,
-}
-
-impl Marks<'_> {
-    fn mark(&mut self, content: &Content) -> Result<()> {
-        let mut pending = vec![(content.root, content::depth(content.size))];
-        while let Some((digest, level)) = pending.pop() {
-            self.reached.insert(digest);
-            if level > 0 && self.walked.insert((digest, level)) {
-                match content::children(self.chunks, &digest) {
-                    Ok(children) => pending.extend(children.into_iter().map(|c| (c, level - 1))),
-                    Err(_) if self.chunks.locate(&digest)?.is_none() => {}
-                    // It may be read again one day, and then what is beneath must still be there.
-                    failed => drop(failed.context(|| "nothing was reclaimed")?),
-                }
-            }
-        }
-        Ok(())
+impl std::ops::AddAssign for Collected {
+    fn add_assign(&mut self, more: Self) {
+        self.versions += more.versions;
+        self.chunks += more.chunks;
+        self.bytes += more.bytes;
+        self.survey_time += more.survey_time;
     }
 }
 
 impl Store {
-    /// `decide` says what to keep; a tree that it leaves out is kept whole.
-    pub fn collect(
-        &self,
-        dry_run: bool,
-        decide: impl FnOnce() -> Result<Vec<Keep>>,
-    ) -> Result<Collected> {
+    /// Drops what the given workspaces no longer need, and looks at no other. Once it returns,
+    /// nothing that only a destroyed one held is in any file.
+    pub fn collect(&self, keep: &[Keep]) -> Result<Collected> {
         let _alone = self.collecting.write();
-        self.may_have_garbage.fetch_and(dry_run, Ordering::Relaxed);
         self.chunks().track_wanted(true);
-        let collected = decide().and_then(|keep| self.collect_tracked(dry_run, &keep));
+        let collected = self.collect_tracked(keep);
         self.chunks().track_wanted(false);
-        self.may_have_garbage.fetch_or(collected.is_err(), Ordering::Relaxed);
-        collected
+        collected.inspect_err(|_| self.note_garbage())
     }
 
-    fn collect_tracked(&self, dry_run: bool, keep: &[Keep]) -> Result<Collected> {
+    fn collect_tracked(&self, keep: &[Keep]) -> Result<Collected> {
         let (chunks, database) = (self.chunks(), self.database());
-        let finished_packs = chunks.packs.numbers()?;
-        self.pipeline.finish_pack();
-        chunks.finish_pack();
-        // After this, the index names every byte of those packs that is in use.
+        let last_segment =
+            keep.iter().any(|keep| keep.is_destroyed).then(|| self.pipeline.end_segment());
+        let ends = self.pack_ends()?;
+        // After this, every use is counted, and the index names every needed byte before the ends.
         self.pipeline.backlog.checkpoint_anew()?;
 
-        let began = Instant::now();
-        let (surplus, unused) = database.read_together(|db| self.survey(db, keep))?;
-        let mut collected = Collected {
-            versions: surplus.iter().map(Surplus::count).sum(),
-            survey_time: began.elapsed(),
-            ..Collected::default()
-        };
-        if dry_run {
-            collected.chunks = unused.len() as u64;
-            collected.bytes = unused.iter().map(|(_, length)| u64::from(*length)).sum();
-            return Ok(collected);
+        let mut collected = Collected::default();
+        keep.iter().try_for_each(|keep| self.prune(keep, &mut collected))?;
+        let release = || database.write_lazily(|db| uses::release_branches(db, chunks, 4));
+        while self.insist(release)? > 0 {}
+        let mut last = Digest::HOLE;
+        while let unused @ [.., end] = &database.read(|db| Chunks::unused(db, &last, BATCH))?[..] {
+            collected.chunks += self.insist(|| chunks.forget(unused))?;
+            last = *end;
         }
-        let insist = |step: &dyn Fn() -> Result<u64>| {
-            self.space().insist(step).or_else(|_| database.trim_log().and_then(|()| step()))
-        };
-        for tree in &surplus {
-            insist(&|| tree.delete(database).map(|()| 0))?;
-        }
-        for batch in unused.chunks(BATCH) {
-            let digests = Vec::from_iter(batch.iter().map(|(digest, _)| *digest));
-            collected.chunks += insist(&|| chunks.forget(&digests))?;
-        }
-        let mut in_use = self.ranges_in_use()?;
-        for pack in finished_packs {
-            let mut ranges = in_use.remove(&pack).unwrap_or_default();
-            ranges.sort_unstable_by_key(|range| range.start);
-            collected.bytes += chunks.packs.release_except(pack, &ranges)?;
-        }
+        collected.bytes = self.sweep(&ends)?;
         self.counters().collections.add(1);
         self.counters().reclaimed_bytes.add(collected.bytes);
-        if self.space().is_short() { database.shrink() } else { database.trim_log() }?;
+
+        if let Some(segment) = last_segment {
+            self.drop_journal_through(segment)?;
+            database.empty_log()?;
+        } else if collected.versions + collected.chunks > 0 {
+            database.trim_log()?;
+        }
+        self.release_memory()?;
+        if self.space().is_short() {
+            database.shrink()?;
+        }
         Ok(collected)
     }
 
-    /// The versions that can go, and the chunks that the others do not reach.
-    fn survey(&self, db: &Connection, keep: &[Keep]) -> Result<(Vec<Surplus>, Vec<Unused>)> {
-        let (reached, walked) = Default::default();
-        let mut marks = Marks { chunks: self.chunks(), reached, walked };
-        sealer::unsealed(db)?.iter().try_for_each(|(_, _, file)| marks.mark(&file.content))?;
-        facts::for_each_content(db, |content| marks.mark(content))?;
-        let mut surplus = Vec::new();
+    /// What [`collect`](Self::collect) would free.
+    pub fn estimate(&self, keep: &[Keep]) -> Result<Collected> {
+        let _steady = self.pause_collection();
+        self.checkpoint()?;
+        let (mut collected, mut uses) = (Collected::default(), Uses::default());
         for keep in keep {
-            let mut keep = keep.clone();
-            keep.held.extend(catalog::fork_points(db, keep.tree)?);
-            keep.held.sort_unstable();
-            let base = Keep { tree: keep.tree.base(), orphans: HashSet::default(), ..keep.clone() };
-            for keep in [keep, base] {
-                let holds = |inode: &Inode| marks.mark(&inode.content);
-                surplus.push(Surplus::find(db, &self.data.versions, &keep, holds)?);
+            for surplus in self.survey(keep)? {
+                collected.versions += surplus.count();
+                surplus.contents().for_each(|content| uses.remove(content));
             }
         }
-
-        let decided = HashSet::from_iter(keep.iter().map(|keep| keep.tree.0));
-        let mut trees = db.prepare("SELECT tree FROM workspaces")?;
-        for tree in trees.query_map([], |row| row.get::<_, u32>(0))? {
-            let tree = tree?;
-            if !decided.contains(&tree) {
-                let mut inodes =
-                    db.prepare_cached("SELECT inode FROM inodes WHERE tree IN (?, ?)")?;
-                for inode in inodes
-                    .query_map([tree, TreeId(tree).base().0], |row| from_blob::<Inode>(row, 0))?
-                {
-                    marks.mark(&inode?.content)?;
-                }
-            }
-        }
-
-        let mut unused = Vec::new();
-        let mut query = db.prepare("SELECT digest, length FROM chunks")?;
-        for chunk in query.query_map([], |row| Ok((Digest(row.get(0)?), row.get(1)?)))? {
-            unused.extend(Some(chunk?).filter(|(digest, _)| !marks.reached.contains(digest)));
-        }
-        Ok((surplus, unused))
+        (collected.chunks, collected.bytes) =
+            self.database().read_together(|db| uses.would_free(db, self.chunks()))?;
+        Ok(collected)
     }
 
-    fn ranges_in_use(&self) -> Result<HashMap<u32, Vec<Range<u64>>>> {
-        let mut ranges = HashMap::<u32, Vec<_>>::default();
-        let mut add = |at: Location| {
-            ranges.entry(at.pack).or_default().push(at.offset..at.offset + u64::from(at.length));
-        };
-        self.chunks().unsaved().into_iter().for_each(|(_, location)| add(location));
-        self.database().read(|db| {
-            let mut query = db.prepare(&format!("SELECT {} FROM chunks", Location::COLUMNS))?;
-            Ok(query.query_map([], Location::from_row)?.try_for_each(|at| at.map(&mut add))?)
-        })?;
-        Ok(ranges)
+    pub(super) fn prune(&self, keep: &Keep, collected: &mut Collected) -> Result<()> {
+        let began = Instant::now();
+        let surplus = self.survey(keep)?;
+        collected.survey_time += began.elapsed();
+        for surplus in surplus {
+            surplus.delete(self)?;
+            collected.versions += surplus.count();
+        }
+        if keep.is_destroyed {
+            let listed = self.database().read(|db| catalog::by_tree(db, keep.tree))?;
+            if let Some(purged) = listed.filter(|listed| listed.phase == Phase::Purged) {
+                self.remove_record(&purged.identity.id)?;
+            }
+            let empty = |db: &_| catalog::empty(db, keep.tree)?.save(db, self.chunks());
+            self.insist(|| self.database().write_lazily(empty))?;
+        }
+        Ok(())
+    }
+
+    /// The versions that can go, of a workspace and of its base.
+    fn survey(&self, keep: &Keep) -> Result<[Surplus; 2]> {
+        self.database().read_together(|db| {
+            let (mut keep, fork_points) = (keep.clone(), catalog::fork_points(db, keep.tree)?);
+            // The base that a fork reads through to reads through to the import.
+            keep.held.extend(fork_points.first().map(|_| IMPORT_SEQ));
+            keep.held.extend(fork_points);
+            keep.held.sort_unstable();
+            let base = Keep { tree: keep.tree.base(), orphans: HashSet::default(), ..keep.clone() };
+            let find = |keep| Surplus::find(db, &self.data.versions, keep);
+            Ok([find(&keep)?, find(&base)?])
+        })
+    }
+
+    fn drop_journal_through(&self, segment: u32) -> Result<()> {
+        let checkpointed = || self.database().read(committer::checkpointed);
+        if checkpointed()?.segment <= segment {
+            // The disk had no room for a new segment before.
+            self.pipeline.end_segment();
+            self.pipeline.backlog.checkpoint_anew()?;
+        }
+        journal::trim(self.home(), checkpointed()?)
+    }
+
+    /// Runs a step of freeing space, which itself takes a little.
+    pub fn insist<T>(&self, step: impl Fn() -> Result<T>) -> Result<T> {
+        self.space().insist(&step).or_else(|_| self.database().trim_log().and_then(|()| step()))
     }
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::content::{CHUNK, Digest};
 use super::files::{DataFile, Unsynced};
-use super::packs::{PackWriter, Packs};
+use super::packs::{Medium, PackWriter, Packs};
 use crate::error::Result;
 
 const MOST_SLOTS: usize = 1024;
@@ -28,7 +28,6 @@ impl Slot {
     }
 }
 
-#[derive(Default)]
 pub struct Growing {
     writer: PackWriter,
     /// By the longest chunk in each.
@@ -36,6 +35,16 @@ pub struct Growing {
 }
 
 impl Growing {
+    pub fn new(medium: Medium) -> Self {
+        Self { writer: PackWriter::new(medium), slots: HashMap::default() }
+    }
+
+    /// Gives up the room that is left in the slots.
+    pub fn abandon(&mut self) -> &mut PackWriter {
+        self.slots.clear();
+        &mut self.writer
+    }
+
     /// Stores the chunk `longer`, which is `bytes`, in the slot of `shorter` if it can.
     pub fn store(
         &mut self,

@@ -1,6 +1,6 @@
 //! The journal's files. A segment is a header and then frames: length, checksum, record, data.
 
-use std::io::{BufReader, Read};
+use std::io::{BufReader, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::content::CHUNK;
 use super::draft::Source;
 use super::files::{Appender, DataFile, Series, Unsynced};
-use super::packs::{PackWriter, Packs};
+use super::inode::TreeId;
+use super::packs::{Medium, PackWriter, Packs};
 use super::record::{Edit, Record};
 use crate::audit::Origin;
 use crate::error::{Error, Reason, Result};
@@ -52,7 +53,7 @@ enum Data {
     None,
     /// The rest of the frame.
     Inline,
-    /// Large writes go straight to a pack, where their chunks can stay.
+    /// Large writes go straight to a pack, where their chunks can stay. So do all in memory.
     Packed {
         pack: u32,
         offset: u64,
@@ -71,10 +72,24 @@ pub fn segments(home: &Home) -> Series {
     Series::new(home.journal(), "log")
 }
 
+/// Deletes the segments before a checkpointed place. Two threads may do it at once.
+pub fn trim(home: &Home, checkpointed: Position) -> Result<()> {
+    let segments = segments(home);
+    for number in segments.numbers()?.into_iter().filter(|&number| number < checkpointed.segment) {
+        match segments.remove(number) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            removed => removed?,
+        }
+    }
+    Ok(())
+}
+
 pub struct JournalWriter {
     series: Series,
     segment: Appender,
-    large_writes: PackWriter,
+    /// By medium.
+    pub large_writes: [PackWriter; 2],
+    must_rotate: bool,
     last_origin: Option<Arc<Origin>>,
     frame: Vec<u8>,
 }
@@ -83,8 +98,9 @@ impl JournalWriter {
     pub fn start(series: Series, after: Position, unsynced: &Unsynced) -> Result<Self> {
         let number = series.numbers()?.pop().unwrap_or(0).max(after.segment) + 1;
         let segment = series.create(number, &header(after), unsynced)?;
-        let (large_writes, last_origin, frame) = Default::default();
-        Ok(Self { series, segment, large_writes, last_origin, frame })
+        let (must_rotate, last_origin, frame) = Default::default();
+        let large_writes = Medium::ALL.map(PackWriter::new);
+        Ok(Self { series, segment, large_writes, must_rotate, last_origin, frame })
     }
 
     /// Returns where the data now is.
@@ -92,17 +108,20 @@ impl JournalWriter {
         &mut self,
         record: &Record,
         origin: &Arc<Origin>,
-        data: &[u8],
+        (data, medium): (&[u8], Medium),
         packs: &Packs,
         unsynced: &Unsynced,
     ) -> Result<Source> {
         let (place, inline, packed) = match data.len() {
             0 => (Data::None, data, Some(Source::Zeros)),
-            1..CHUNK if !record.edit.as_ref().is_some_and(is_streaming) => {
+            1..CHUNK
+                if medium == Medium::Disk && !record.edit.as_ref().is_some_and(is_streaming) =>
+            {
                 (Data::Inline, data, None)
             }
             _ => {
-                let (pack, offset) = self.large_writes.append(packs, data, unsynced)?;
+                let (pack, offset) =
+                    self.large_writes[medium as usize].append(packs, data, unsynced)?;
                 let place = Data::Packed { pack: pack.number, offset, crc: crc32fast::hash(data) };
                 (place, &[][..], Some(Source::Pack(pack, offset)))
             }
@@ -133,7 +152,7 @@ impl JournalWriter {
     pub fn cut(&mut self, unsynced: &Unsynced) -> Position {
         self.last_origin = None;
         let end = self.position();
-        if end.offset >= ROTATE_AT {
+        if std::mem::take(&mut self.must_rotate) || end.offset >= ROTATE_AT {
             // On a full disk the old segment serves on.
             if let Ok(next) = self.series.create(end.segment + 1, &header(end), unsynced) {
                 self.segment = next;
@@ -142,8 +161,10 @@ impl JournalWriter {
         self.position()
     }
 
-    pub fn finish_pack(&mut self) {
-        self.large_writes.finish();
+    /// Has the next cut start a new segment, and returns the present one's number.
+    pub fn end_segment(&mut self) -> u32 {
+        self.must_rotate = true;
+        self.segment.file.number
     }
 
     fn position(&self) -> Position {
@@ -151,10 +172,11 @@ impl JournalWriter {
     }
 }
 
-/// Hands over each whole record after `from`, and returns where they end.
+/// Hands over each whole record after `from` but those of `lost` trees, and returns where they end.
 pub fn replay(
     series: &Series,
     from: Position,
+    lost: &[TreeId],
     packs: &Packs,
     unsynced: &Unsynced,
     mut apply: impl FnMut(Record, Arc<Origin>, Source) -> Result<()>,
@@ -175,6 +197,10 @@ pub fn replay(
         let mut reader = FrameReader::new(&segment, end.offset)?;
         while let Some((frame, inline)) = reader.next()? {
             origin = frame.origin.map(Arc::new).or(origin);
+            if lost.contains(&frame.record.tree) {
+                end.offset = reader.offset;
+                continue;
+            }
             let length =
                 frame.record.edit.as_ref().map(|e| e.range.end.saturating_sub(e.range.start));
             let source = match frame.data {

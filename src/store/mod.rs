@@ -1,6 +1,7 @@
 //! The store: contents, versions and the journal of every workspace. `docs/format.md` has the
 //! files and their invariants.
 
+pub mod agenda;
 mod backlog;
 pub mod catalog;
 mod changes;
@@ -17,6 +18,7 @@ mod gc;
 mod growing;
 mod inode;
 mod journal;
+mod memory;
 mod packs;
 mod pipeline;
 mod prune;
@@ -24,7 +26,10 @@ mod rebuild;
 mod record;
 mod sealer;
 mod space;
+mod sweep;
 mod tree;
+mod usage;
+mod uses;
 mod versions;
 
 use std::fs::{self, DirBuilder, File};
@@ -55,9 +60,11 @@ pub use self::backlog::stopping;
 
 use self::backlog::Load;
 use self::files::Unsynced;
+use self::memory::Memory;
 use self::packs::Packs;
 use self::pipeline::{Pipeline, ROW_BYTES};
 use self::versions::Versions;
+use crate::audit;
 use crate::audit::Key;
 use crate::error::{Context, Result};
 use crate::home::Home;
@@ -67,6 +74,7 @@ struct Data {
     home: Home,
     database: Arc<Database>,
     chunks: Chunks,
+    memory: Memory,
     versions: Versions,
     space: Space,
     key: Arc<Key>,
@@ -82,6 +90,8 @@ pub struct Store {
     /// Shared by imports, whose chunks nothing refers to yet, and taken whole to collect garbage.
     collecting: RwLock<()>,
     may_have_garbage: AtomicBool,
+    #[cfg(test)]
+    pub clock_lead: std::sync::atomic::AtomicI64,
 }
 
 impl Store {
@@ -98,12 +108,14 @@ impl Store {
         }
         let key = Arc::new(space.insist(|| Key::load_or_create(&home.keys()))?);
         let chunks = Chunks::new(database.clone(), Packs::open(home)?);
+        let memory = Memory::open(home, &database, &chunks)?;
         let versions = Versions::new(database.clone());
         let journal_unsynced = Unsynced::default();
         let data = Arc::new(Data {
             home: home.clone(),
             database,
             chunks,
+            memory,
             versions,
             space,
             key,
@@ -117,7 +129,10 @@ impl Store {
             threads: Mutex::new(threads),
             collecting: RwLock::default(),
             may_have_garbage: true.into(),
+            #[cfg(test)]
+            clock_lead: 0.into(),
         };
+        store.forget_missing_packs()?;
         for unfinished in store.database().read(catalog::unfinished)? {
             store.discard(&unfinished)?;
         }
@@ -137,12 +152,21 @@ impl Store {
         &self.data.database
     }
 
+    /// For reading. New contents go to [`chunks_for`](Self::chunks_for).
     pub fn chunks(&self) -> &Chunks {
         &self.data.chunks
     }
 
     pub fn space(&self) -> &Space {
         &self.data.space
+    }
+
+    /// The time for events and for retention, in microseconds.
+    pub fn now(&self) -> i64 {
+        let now = Time::now().micros();
+        #[cfg(test)]
+        let now = now + self.clock_lead.load(Ordering::Relaxed);
+        now
     }
 
     pub fn counters(&self) -> &Counters {
@@ -161,6 +185,11 @@ impl Store {
     /// Says that something may have lost its last reference.
     pub fn note_garbage(&self) {
         self.may_have_garbage.store(true, Ordering::Relaxed);
+    }
+
+    /// Says that a collection of everything is about to be planned.
+    pub fn clear_garbage_note(&self) {
+        self.may_have_garbage.store(false, Ordering::Relaxed);
     }
 
     /// Whether collecting now could free anything.
@@ -193,11 +222,20 @@ impl Store {
     /// Removes a workspace whose import failed.
     pub fn discard(&self, unfinished: &catalog::Listed) -> Result<()> {
         self.checkpoint()?;
-        let record = self.home().audit_db(&unfinished.identity.id);
-        for extension in ["db", "db-wal", "db-shm"] {
-            drop(fs::remove_file(record.with_extension(extension)));
-        }
-        self.space().insist(|| self.database().write(|db| catalog::remove(db, unfinished.tree)))
+        self.remove_record(&unfinished.identity.id)?;
+        self.prune(&Keep::nothing(unfinished.tree), &mut Collected::default())?;
+        self.insist(|| self.database().write(|db| catalog::detach(db, unfinished.tree))).map(drop)
+    }
+
+    /// With its large payloads, and any damaged one that was set aside.
+    fn remove_record(&self, workspace_id: &str) -> Result<()> {
+        let record = self.home().audit_db(workspace_id);
+        let files = ["db", "db-wal", "db-shm", "db.new"].map(|end| record.with_extension(end));
+        let dirs = [audit::payloads_dir(&record), self.home().damaged_records(workspace_id)];
+        let removed = files.iter().map(fs::remove_file).chain(dirs.iter().map(fs::remove_dir_all));
+        let mut failures = removed.filter_map(Result::err);
+        let failure = failures.find(|error| error.kind() != std::io::ErrorKind::NotFound);
+        failure.map_or(Ok(()), Err).context(|| format!("cannot remove {}", record.display()))
     }
 
     /// The files whose writes have no event yet, as of the last checkpoint.

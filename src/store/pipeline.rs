@@ -10,9 +10,10 @@ use super::Data;
 use super::backlog::{Backlog, Load, stopping};
 use super::committer::{self, Committer};
 use super::journal::{self, JournalWriter, Position};
+use super::packs::Medium;
 use super::record::Record;
 use super::sealer::{Batch, Retry, Sealer, SharedDraft, Work};
-use super::space::Demand;
+use super::space::{Demand, Space};
 use crate::audit::Origin;
 use crate::error::{Error, Result};
 
@@ -137,15 +138,30 @@ impl Pipeline {
         let load = Load { rows, bytes: bytes.len() as u64 };
         self.backlog.admit(tree, demand == Demand::Grows)?;
         let to_seal = record.edit.as_ref().map_or(0, |edit| edit.bytes_to_seal(load.bytes));
-        data.space.claim_for(demand, load.bytes, rows * ROW_BYTES + to_seal)?;
+        let medium = data.medium(tree);
+        if medium == Medium::Disk {
+            data.space.claim_for(demand, load.bytes, rows * ROW_BYTES + to_seal)?;
+        } else {
+            data.space.claim_for(demand, 0, rows * ROW_BYTES)?;
+            if record.edit.is_some() {
+                data.space_for(medium).claim_for(demand, load.bytes, to_seal)?;
+            }
+        }
 
         let mut intake = self.intake.lock();
         if intake.is_closed {
             return Err(stopping());
         }
         let journal = &mut intake.journal;
-        let mut append =
-            || journal.append(&record, origin, bytes, &data.chunks.packs, &data.journal_unsynced);
+        let mut append = || {
+            journal.append(
+                &record,
+                origin,
+                (bytes, medium),
+                &data.chunks.packs,
+                &data.journal_unsynced,
+            )
+        };
         let source = match demand {
             Demand::Grows => append()?,
             Demand::Modest | Demand::Essential => data.space.insist(append)?,
@@ -196,9 +212,16 @@ impl Pipeline {
         drop(self.syncs.send(SyncRequest::Now(then)));
     }
 
-    /// Makes large writes go to a new pack.
-    pub fn finish_pack(&self) {
-        self.intake.lock().journal.finish_pack();
+    pub fn pack_ends(&self) -> Vec<(u32, u64)> {
+        self.intake.lock().journal.large_writes.iter_mut().filter_map(|pack| pack.end()).collect()
+    }
+
+    pub fn finish_memory_pack(&self) {
+        self.intake.lock().journal.large_writes[Medium::Memory as usize].finish();
+    }
+
+    pub fn end_segment(&self) -> u32 {
+        self.intake.lock().journal.end_segment()
     }
 
     pub fn refuse_more(&self) {
@@ -254,7 +277,7 @@ impl Pipeline {
     fn commit(&self, mut committer: Committer) -> Result<()> {
         let policy = Persist { pipeline: self, failure: &Mutex::default() };
         while self.backlog.begin_checkpoint() {
-            self.data.space.begin_checkpoint();
+            self.data.spaces().for_each(Space::begin_checkpoint);
             let (sender, batch) = channel::bounded(1);
             self.send_urgently(|journal| {
                 Message::Cut(journal.cut(&self.data.journal_unsynced), sender)
@@ -268,12 +291,12 @@ impl Pipeline {
             };
             policy.retry(|| committer.commit(&batch))?;
             // Deleting can be slow, and whoever waits needs it only when the disk is nearly full.
-            let trim = || policy.retry(|| committer.trim_journal(&batch));
+            let trim = || policy.retry(|| journal::trim(&self.data.home, batch.position));
             let trims_first = self.data.space.is_tight();
             if trims_first {
                 trim()?;
             }
-            self.data.space.complete_checkpoint();
+            self.data.spaces().for_each(Space::complete_checkpoint);
             self.backlog.complete_checkpoint();
             if !trims_first {
                 trim()?;
@@ -322,6 +345,7 @@ fn recover(
     let end = journal::replay(
         &segments,
         from,
+        &data.memory.lost,
         &data.chunks.packs,
         unsynced,
         |record, origin, source| {
@@ -333,7 +357,7 @@ fn recover(
         tracing::info!("recovering from the journal: {from:?} to {end:?}");
         let batch = sealer.cut(journal.cut(unsynced), &policy)?;
         policy.retry(|| committer.commit(&batch))?;
-        committer.trim_journal(&batch)?;
+        journal::trim(&data.home, batch.position)?;
     }
     Ok(journal)
 }

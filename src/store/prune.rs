@@ -3,14 +3,17 @@
 use foldhash::HashSet;
 use rusqlite::{Connection, params};
 
-use super::database::{Database, from_blob};
-use super::inode::{Ino, Inode, Name, Seq, TreeId};
+use super::Store;
+use super::content::Content;
+use super::database::{from_blob, to_blob};
+use super::inode::{Ino, Inode, NOW, Name, Seq, TreeId};
 use super::tree::{Frozen, Tree};
-use super::versions::Versions;
+use super::uses::Uses;
+use super::versions::{Versions, take_inode};
 use crate::error::Result;
 
 /// Rows to a transaction, so that checkpoints get their turn and the log stays small.
-const BATCH: usize = 1000;
+const BATCH: usize = 500;
 
 /// What one workspace needs kept.
 #[derive(Clone, Debug)]
@@ -22,15 +25,22 @@ pub struct Keep {
     pub held: Vec<Seq>,
     /// Files that have no name but may still be open.
     pub orphans: HashSet<Ino>,
+    /// Not even the present stays.
+    pub is_destroyed: bool,
 }
 
 impl Keep {
+    /// Only what the workspace's forks need.
+    pub fn nothing(tree: TreeId) -> Self {
+        let (held, orphans) = Default::default();
+        Self { tree, horizon: NOW, held, orphans, is_destroyed: true }
+    }
+
     /// Whether a version that was in force from `from` until `until` is part of a kept state.
-    fn needs(&self, from: Seq, until: Option<Seq>) -> bool {
-        until.is_none_or(|until| {
-            let first_held = self.held.get(self.held.partition_point(|&held| held < from));
-            until > self.horizon || first_held.is_some_and(|&held| held < until)
-        })
+    pub(super) fn needs(&self, from: Seq, until: Option<Seq>) -> bool {
+        let until = until.unwrap_or(NOW);
+        let first_held = self.held.get(self.held.partition_point(|&held| held < from));
+        until > self.horizon || first_held.is_some_and(|&held| held < until)
     }
 
     pub fn needs_content(&self, ino: Ino, seq: Seq, inode: &Inode) -> bool {
@@ -52,7 +62,7 @@ fn sift<K: PartialEq, V>(
     versions: impl Iterator<Item = rusqlite::Result<Version<K, V>>>,
     is_inherited: impl Fn(&K) -> Result<bool>,
     mut stays: impl FnMut(Version<K, V>) -> Result<()>,
-) -> Result<Vec<(K, Seq)>> {
+) -> Result<Vec<Version<K, V>>> {
     let mut versions = versions.peekable();
     let mut dropped = Vec::new();
     let mut key_has_stayed = false;
@@ -65,7 +75,7 @@ fn sift<K: PartialEq, V>(
             || (keep.needs(version.seq, next)
                 && (key_has_stayed || !version.is_absence || is_inherited(&version.key)?));
         key_has_stayed = next.is_some() && (key_has_stayed || is_needed);
-        if is_needed { stays(version)? } else { dropped.push((version.key, version.seq)) }
+        if is_needed { stays(version)? } else { dropped.push(version) }
     }
     Ok(dropped)
 }
@@ -74,18 +84,14 @@ fn sift<K: PartialEq, V>(
 pub struct Surplus {
     tree: TreeId,
     horizon: Seq,
-    inodes: Vec<(Ino, Seq)>,
-    entries: Vec<((Ino, Name), Seq)>,
+    inodes: Vec<Version<Ino, Content>>,
+    /// They stay to say that a file is gone, but need its bytes no longer.
+    emptied: Vec<Version<Ino, Content>>,
+    entries: Vec<Version<(Ino, Name), ()>>,
 }
 
 impl Surplus {
-    /// Calls `holds` with each inode whose content stays.
-    pub fn find(
-        db: &Connection,
-        versions: &Versions,
-        keep: &Keep,
-        mut holds: impl FnMut(&Inode) -> Result<()>,
-    ) -> Result<Self> {
+    pub fn find(db: &Connection, versions: &Versions, keep: &Keep) -> Result<Self> {
         let beginning =
             versions.beginning(keep.tree)?.map(|(tree, seq)| Frozen { versions, tree, seq });
         let has_inode =
@@ -97,16 +103,20 @@ impl Surplus {
         let mut query =
             db.prepare("SELECT ino, seq, inode FROM inodes WHERE tree = ? ORDER BY 1, 2")?;
         let versions = query.query_map([keep.tree.0], |row| {
-            let (key, seq, value) = (Ino(row.get(0)?), row.get(1)?, from_blob(row, 2)?);
-            Ok(Version { key, seq, is_absence: !keep.needs_content(key, seq, &value), value })
+            let (key, seq, inode): (_, _, Inode) =
+                (Ino(row.get(0)?), row.get(1)?, from_blob(row, 2)?);
+            Ok(Version {
+                key,
+                seq,
+                is_absence: !keep.needs_content(key, seq, &inode),
+                value: inode.content,
+            })
         })?;
-        let inodes =
-            sift(
-                keep,
-                versions,
-                has_inode,
-                |v| if v.is_absence { Ok(()) } else { holds(&v.value) },
-            )?;
+        let mut emptied = Vec::new();
+        let inodes = sift(keep, versions, has_inode, |version| {
+            emptied.extend(Some(version).filter(|v| v.is_absence && v.value != Content::default()));
+            Ok(())
+        })?;
 
         let mut query = db.prepare(
             "SELECT dir, name, seq, ino IS NULL FROM entries WHERE tree = ? ORDER BY 1, 2, 3",
@@ -116,40 +126,55 @@ impl Surplus {
             Ok(Version { key, seq: row.get(2)?, is_absence: row.get(3)?, value: () })
         })?;
         let entries = sift(keep, versions, has_entry, |_| Ok(()))?;
-        Ok(Self { tree: keep.tree, horizon: keep.horizon, inodes, entries })
+        Ok(Self { tree: keep.tree, horizon: keep.horizon, inodes, emptied, entries })
     }
 
     pub fn count(&self) -> u64 {
         (self.inodes.len() + self.entries.len()) as u64
     }
 
+    pub fn contents(&self) -> impl Iterator<Item = &Content> {
+        self.inodes.iter().chain(&self.emptied).map(|version| &version.value)
+    }
+
     /// Each key's oldest go first, so that a version never outlives the one that ended it.
-    pub fn delete(&self, database: &Database) -> Result<()> {
-        if self.count() == 0 {
+    pub fn delete(&self, store: &Store) -> Result<()> {
+        let tree = self.tree;
+        if self.count() == 0 && self.emptied.is_empty() {
             return Ok(());
         }
-        let tree = self.tree.0;
-        let update = "UPDATE workspaces SET horizon = max(horizon, ?) WHERE tree = ?";
-        database
-            .write(|db| Ok(db.execute(update, params![self.horizon, self.tree.workspace().0])?))?;
-        let delete = "DELETE FROM entries WHERE tree = ? AND dir = ? AND name = ? AND seq = ?";
-        in_batches(database, &self.entries, |db, ((dir, name), seq)| {
-            db.prepare_cached(delete)?.execute(params![tree, dir.0, name, seq])
+        in_batches(store, &[self.horizon], |db, horizon, _| {
+            let update = "UPDATE workspaces SET horizon = max(horizon, ?) WHERE tree = ?";
+            Ok(db.execute(update, params![horizon, tree.workspace().0]).map(drop)?)
         })?;
-        let delete = "DELETE FROM inodes WHERE tree = ? AND ino = ? AND seq = ?";
-        in_batches(database, &self.inodes, |db, (ino, seq)| {
-            db.prepare_cached(delete)?.execute(params![tree, ino.0, seq])
+        in_batches(store, &self.entries, |db, Version { key: (dir, name), seq, .. }, _| {
+            let delete = "DELETE FROM entries WHERE tree = ? AND dir = ? AND name = ? AND seq = ?";
+            Ok(db.prepare_cached(delete)?.execute(params![tree.0, dir.0, name, seq]).map(drop)?)
+        })?;
+        in_batches(store, &self.inodes, |db, version, uses| {
+            take_inode(db, (tree, version.key, version.seq), uses).map(drop)
+        })?;
+        in_batches(store, &self.emptied, |db, Version { key, seq, .. }, uses| {
+            let Some(inode) = take_inode(db, (tree, *key, *seq), uses)? else { return Ok(()) };
+            let inode = to_blob(&Inode { content: Content::default(), extra: None, ..inode })?;
+            let mut insert = db.prepare_cached("INSERT INTO inodes VALUES (?, ?, ?, ?)")?;
+            Ok(insert.execute(params![tree.0, key.0, seq, inode]).map(drop)?)
         })
     }
 }
 
 fn in_batches<T>(
-    database: &Database,
+    store: &Store,
     rows: &[T],
-    delete: impl Fn(&Connection, &T) -> rusqlite::Result<usize>,
+    change: impl Fn(&Connection, &T, &mut Uses) -> Result<()>,
 ) -> Result<()> {
     rows.chunks(BATCH).try_for_each(|batch| {
-        database.write(|db| Ok(batch.iter().try_for_each(|row| delete(db, row).map(drop))?))
+        let transaction = |db: &Connection| {
+            let mut uses = Uses::default();
+            batch.iter().try_for_each(|row| change(db, row, &mut uses))?;
+            uses.save(db, store.chunks())
+        };
+        store.insist(|| store.database().write_lazily(transaction))
     })
 }
 
@@ -182,7 +207,7 @@ mod tests {
             let (horizon, orphans) = (rng.u64(..=LAST), HashSet::default());
             let held = Vec::from_iter((1..=LAST).filter(|_| rng.u8(..4) == 0));
             let states = Vec::from_iter(held.iter().copied().chain(horizon..=LAST));
-            let keep = Keep { tree: TreeId(1), horizon, held, orphans };
+            let keep = Keep { tree: TreeId(1), horizon, held, orphans, is_destroyed: false };
 
             let mut stayed = Vec::new();
             let version = |&(key, seq, is_absence)| Ok(Version { key, seq, is_absence, value: () });
@@ -198,7 +223,7 @@ mod tests {
 
             // Deleting may stop after any row.
             let mut left = rows.clone();
-            for gone in dropped.unwrap() {
+            for gone in dropped.unwrap().into_iter().map(|gone| (gone.key, gone.seq)) {
                 left.retain(|row| (row.0, row.1) != gone);
                 for &at in &states {
                     let before = in_force(&rows, gone.0, at);

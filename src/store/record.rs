@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::catalog::Snapshot;
+use super::catalog::{Phase, Snapshot};
 use super::content::{CHUNK, Digest, FANOUT, depth};
 use super::facts::FactChange;
-use super::inode::{Ino, Inode, Link, Time, TreeId};
+use super::inode::{Ino, Inode, Link, Seq, Time, TreeId};
 use crate::audit::{Event, Origin};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,9 @@ pub struct Effects {
     pub base: Option<Box<TreeChanges>>,
     /// New, or replacing the one of its seq.
     pub snapshot: Option<Snapshot>,
+    /// The snapshots that go.
+    pub expired: Vec<Seq>,
+    pub phase: Option<Phase>,
     pub facts: Vec<FactChange>,
     /// The JSON that replaces the workspace's stored configuration.
     pub config: Option<Box<str>>,

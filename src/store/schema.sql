@@ -24,9 +24,22 @@ CREATE TABLE workspaces (
     parent INTEGER,
     parent_seq INTEGER,
     parent_anchor INTEGER,
-    parent_is_base INTEGER
+    parent_is_base INTEGER,
+    -- Its contents are on tmpfs.
+    in_memory INTEGER NOT NULL DEFAULT 0,
+    -- 0 active, 1 archived, 2 destroyed, 3 purged but for what forks need; and since when.
+    phase INTEGER NOT NULL DEFAULT 0,
+    phase_since INTEGER NOT NULL DEFAULT 0,
+    -- When upkeep next looks at it, and the last event that may have left versions to reclaim.
+    due INTEGER,
+    loose INTEGER
 );
-CREATE INDEX workspaces_by_parent ON workspaces (parent) WHERE parent IS NOT NULL;
+CREATE INDEX workspaces_by_due ON workspaces (due) WHERE due IS NOT NULL;
+CREATE INDEX workspaces_by_phase ON workspaces (phase, ready);
+CREATE INDEX workspaces_in_memory ON workspaces (phase) WHERE in_memory;
+CREATE INDEX workspaces_unfinished ON workspaces (tree) WHERE NOT ready;
+CREATE INDEX workspaces_by_parent ON workspaces (parent, parent_seq, parent_anchor)
+    WHERE parent IS NOT NULL;
 CREATE INDEX workspaces_by_name ON workspaces (name);
 CREATE INDEX workspaces_by_root ON workspaces (root);
 
@@ -59,8 +72,23 @@ CREATE TABLE unsealed (
 
 CREATE TABLE chunks (
     digest BLOB PRIMARY KEY, pack INTEGER NOT NULL, offset INTEGER NOT NULL,
-    length INTEGER NOT NULL, crc INTEGER NOT NULL, encoding INTEGER NOT NULL
+    length INTEGER NOT NULL, crc INTEGER NOT NULL, encoding INTEGER NOT NULL,
+    -- By versions, unsealed files, facts and branches.
+    uses INTEGER NOT NULL
 ) WITHOUT ROWID;
+CREATE INDEX chunks_by_place ON chunks (pack, offset, length);
+CREATE INDEX chunks_unused ON chunks (digest) WHERE uses = 0;
+
+-- The uses of a chunk as a branch. An open one counts as a use of its own bytes and its children.
+CREATE TABLE branches (
+    digest BLOB NOT NULL, level INTEGER NOT NULL, uses INTEGER NOT NULL, is_open INTEGER NOT NULL,
+    PRIMARY KEY (digest, level)
+) WITHOUT ROWID;
+CREATE INDEX branches_unused ON branches (digest) WHERE uses = 0;
+
+-- What is yet to be wiped: where chunks have been, and each pack from `until` on.
+CREATE TABLE freed (pack INTEGER NOT NULL, offset INTEGER NOT NULL, length INTEGER NOT NULL);
+CREATE TABLE swept (pack INTEGER PRIMARY KEY, until INTEGER NOT NULL);
 
 -- What a workspace knows besides its files, as JSON. Contents are those that the value holds.
 CREATE TABLE facts (

@@ -10,12 +10,14 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::Data;
-use super::catalog::{self, Snapshot, Tip};
+use super::agenda::Stir;
+use super::catalog::{self, Phase, Snapshot, Tip};
+use super::chunks::Chunks;
 use super::content::Content;
 use super::database::from_blob;
 use super::draft::{Draft, Source};
 use super::facts::FactChange;
-use super::inode::{Ino, NOW, Time, TreeId};
+use super::inode::{Ino, NOW, Seq, Time, TreeId};
 use super::journal::Position;
 use super::rebuild::rebuild;
 use super::record::{ContentIs, Edit, Record, Transaction};
@@ -82,6 +84,10 @@ pub struct TreeBatch {
     pub tip: Tip,
     pub events: Vec<Linked>,
     pub snapshots: Vec<Snapshot>,
+    pub expired: Vec<Seq>,
+    /// With its time.
+    pub phase: Option<(Phase, i64)>,
+    pub stir: Stir,
     pub facts: Vec<FactChange>,
     pub config: Option<Box<str>>,
 }
@@ -98,9 +104,8 @@ impl Edited {
         Self { draft: Draft::new(content), unhashed_bytes: 0, unsealed, reader: None }
     }
 
-    fn store(&mut self, data: &Data) -> Result<Content> {
-        let content =
-            self.draft.settled().map_or_else(|| rebuild(&data.chunks, &self.draft), Ok)?;
+    fn store(&mut self, chunks: &Chunks) -> Result<Content> {
+        let content = self.draft.settled().map_or_else(|| rebuild(chunks, &self.draft), Ok)?;
         self.draft.rebase(content, self.draft.edits());
         self.unhashed_bytes = 0;
         Ok(content)
@@ -161,7 +166,7 @@ impl Sealer {
         file.reader = reader;
         file.unhashed_bytes += bytes;
         if file.unhashed_bytes >= HASH_EVERY {
-            policy.retry(|| file.store(&self.data))?;
+            policy.retry(|| file.store(self.data.chunks_for(tree)))?;
         }
         Ok(())
     }
@@ -178,6 +183,7 @@ impl Sealer {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => slot.insert(policy.retry(|| start_tree(data, tree))?),
         };
+        batch.stir.note(&event, &effects);
         for version in &mut effects.inodes {
             batch.tip.next_ino = batch.tip.next_ino.max(Ino(version.ino.0 + 1));
             let file = self.files.get_mut(&(tree, version.ino));
@@ -187,7 +193,7 @@ impl Sealer {
                     file.unsealed.take_if(|unsealed| {
                         unsealed.credit(&origin, event.payload.bytes.unwrap_or(0))
                     });
-                    policy.retry(|| file.store(data))?
+                    policy.retry(|| file.store(data.chunks_for(tree)))?
                 }
                 (_, file) => {
                     file.and_then(|file| file.unsealed.as_mut()).map(|file| file.time.take());
@@ -205,6 +211,8 @@ impl Sealer {
             event.payload.content = Some(policy.retry(|| last_content(data, tree, ino))?.id());
         }
         batch.snapshots.extend(effects.snapshot);
+        batch.expired.extend(effects.expired);
+        batch.phase = effects.phase.map(|phase| (phase, event.micros)).or(batch.phase);
         batch.facts.extend(effects.facts);
         batch.config = effects.config.or(batch.config.take());
         batch.tip.micros = event.micros;
@@ -219,7 +227,7 @@ impl Sealer {
     pub fn cut(&mut self, position: Position, policy: &impl Retry) -> Result<Batch> {
         let mut unsealed = Vec::new();
         for (&(tree, ino), file) in &mut self.files {
-            let content = policy.retry(|| file.store(&self.data))?;
+            let content = policy.retry(|| file.store(self.data.chunks_for(tree)))?;
             if let Some((reader, edits)) = file.reader.take() {
                 reader.lock().rebase(content, edits);
             }
@@ -232,6 +240,9 @@ impl Sealer {
             identity: batch.identity.clone(),
             events: std::mem::take(&mut batch.events),
             snapshots: std::mem::take(&mut batch.snapshots),
+            expired: std::mem::take(&mut batch.expired),
+            phase: batch.phase.take(),
+            stir: std::mem::take(&mut batch.stir),
             facts: std::mem::take(&mut batch.facts),
             config: batch.config.take(),
             ..*batch
@@ -250,8 +261,22 @@ fn start_tree(data: &Data, tree: TreeId) -> Result<(Chain, TreeBatch)> {
         || Error::new(Reason::Damaged, "the journal names a workspace that is not stored");
     let catalog::Listed { identity, tip, .. } = listed.ok_or_else(unknown)?;
     let chain = Chain::new(identity.clone(), tip.head).signed_by(data.key.clone());
-    let (events, snapshots, facts) = Default::default();
-    Ok((chain, TreeBatch { tree, identity, tip, events, snapshots, facts, config: None }))
+    let (events, snapshots, expired, phase, stir, facts) = Default::default();
+    Ok((
+        chain,
+        TreeBatch {
+            tree,
+            identity,
+            tip,
+            events,
+            snapshots,
+            expired,
+            phase,
+            stir,
+            facts,
+            config: None,
+        },
+    ))
 }
 
 #[cfg(test)]

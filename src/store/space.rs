@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::posix_fallocate;
@@ -31,7 +32,8 @@ pub enum Demand {
 }
 
 pub struct Space {
-    home: Home,
+    dir: PathBuf,
+    reserve: Option<PathBuf>,
     /// What growth leaves free.
     headroom: u64,
     state: Mutex<State>,
@@ -51,15 +53,20 @@ struct State {
 
 impl Space {
     pub fn new(home: &Home) -> Result<Self> {
-        let disk = statvfs(home.dir())?;
+        Ok(Self { reserve: Some(home.reserve()), ..Self::without_reserve(home.dir().into())? })
+    }
+
+    /// For a filesystem on which deleting takes no space.
+    pub fn without_reserve(dir: PathBuf) -> Result<Self> {
+        let disk = statvfs(&dir)?;
         let headroom = (disk.blocks() * disk.fragment_size() / 16).clamp(2 << 20, 64 << 20);
         let (state, needs_relief) = Default::default();
-        Ok(Self { home: home.clone(), headroom, state, needs_relief })
+        Ok(Self { dir, reserve: None, headroom, state, needs_relief })
     }
 
     /// The disk's figures, and the bytes that workspaces may still take.
     pub fn measure(&self) -> Result<(Statvfs, u64)> {
-        let disk = statvfs(self.home.dir())?;
+        let disk = statvfs(&self.dir)?;
         Ok((disk, free_bytes(&disk).saturating_sub(self.headroom)))
     }
 
@@ -88,8 +95,8 @@ impl Space {
                 if state.has_reserve { (room.saturating_sub(owed), size) } else { (0, 0) };
             let left = free_bytes(&disk).saturating_add(reserve).saturating_sub(owed + bytes);
             match demand {
-                Demand::Grows if room < bytes => return Err(full()),
-                Demand::Modest if left < size / 2 => return Err(full()),
+                Demand::Grows if room < bytes => return Err(self.full()),
+                Demand::Modest if left < size / 2 => return Err(self.full()),
                 Demand::Essential if left < size => state.borrowed += bytes,
                 _ => {}
             }
@@ -120,16 +127,25 @@ impl Space {
         (state.owed[1], state.allowance) = (0, 0);
     }
 
+    fn full(&self) -> Error {
+        let cause = match self.reserve {
+            Some(_) => "the store's disk is full".to_owned(),
+            None => format!("{} is full", self.dir.display()),
+        };
+        Error::new(Reason::NoSpace, cause)
+            .hint("free some space on it, or delete files in a workspace")
+    }
+
     fn reserve_size(&self) -> u64 {
         self.headroom.min(16 << 20)
     }
 
     fn make_reserve(&self) -> bool {
         let size = self.reserve_size();
-        let path = self.home.reserve();
+        let Some(path) = &self.reserve else { return true };
         let make = || {
-            let file = File::options().create(true).append(true).mode(0o600).open(&path)?;
-            posix_fallocate(file, 0, size as i64).inspect_err(|_| drop(fs::remove_file(&path)))?;
+            let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+            posix_fallocate(file, 0, size as i64).inspect_err(|_| drop(fs::remove_file(path)))?;
             Ok::<_, Error>(())
         };
         path.metadata().is_ok_and(|reserve| reserve.len() >= size)
@@ -156,15 +172,10 @@ impl Space {
     fn spend_reserve(&self) -> bool {
         let mut state = self.state.lock();
         (state.has_reserve, state.allowance) = (false, 0);
-        fs::remove_file(self.home.reserve()).is_ok()
+        self.reserve.as_ref().is_some_and(|reserve| fs::remove_file(reserve).is_ok())
     }
 }
 
 fn free_bytes(disk: &Statvfs) -> u64 {
     disk.blocks_available().saturating_mul(disk.fragment_size())
-}
-
-fn full() -> Error {
-    Error::new(Reason::NoSpace, "the store's disk is full")
-        .hint("free some space on it, or delete files in a workspace")
 }

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::catalog;
 use super::database::{Database, from_blob, to_blob};
 use super::inode::{IMPORT_SEQ, Ino, Inode, Link, Name, Seq, TreeId};
+use super::uses::Uses;
 use crate::error::{Error, Reason, Result};
 
 const MOST_BEGINNINGS_KNOWN: usize = 4096;
@@ -33,10 +34,15 @@ impl Layer {
         self.inodes.range((tree, ino, 0)..=(tree, ino, at)).next_back().map(|(_, i)| i.clone())
     }
 
-    pub fn save(&self, db: &Connection) -> Result<()> {
-        let mut insert = db.prepare_cached("REPLACE INTO inodes VALUES (?, ?, ?, ?)")?;
+    pub fn save(&self, db: &Connection, uses: &mut Uses) -> Result<()> {
+        let mut insert = db.prepare_cached("INSERT OR IGNORE INTO inodes VALUES (?, ?, ?, ?)")?;
         for ((tree, ino, seq), inode) in &self.inodes {
-            insert.execute(params![tree.0, ino.0, seq, to_blob(inode)?])?;
+            let row = params![tree.0, ino.0, seq, to_blob(inode)?];
+            if insert.execute(row)? == 0 {
+                take_inode(db, (*tree, *ino, *seq), uses)?;
+                insert.execute(row)?;
+            }
+            uses.add(&inode.content);
         }
         let mut insert = db.prepare_cached("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)")?;
         for ((tree, link, seq), ino) in &self.entries {
@@ -44,6 +50,18 @@ impl Layer {
         }
         Ok(())
     }
+}
+
+/// Deletes a saved version, if it is there.
+pub fn take_inode(
+    db: &Connection,
+    (tree, ino, seq): (TreeId, Ino, Seq),
+    uses: &mut Uses,
+) -> Result<Option<Inode>> {
+    let delete = "DELETE FROM inodes WHERE tree = ? AND ino = ? AND seq = ? RETURNING inode";
+    let key = params![tree.0, ino.0, seq];
+    let gone = db.prepare_cached(delete)?.query_row(key, |row| from_blob::<Inode>(row, 0));
+    Ok(gone.optional()?.inspect(|inode| uses.remove(&inode.content)))
 }
 
 pub struct Versions {

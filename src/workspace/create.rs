@@ -6,7 +6,7 @@ use nix::unistd::{getegid, geteuid};
 
 use super::import::{self, Imported};
 use super::policy::Policy;
-use super::upkeep::Remedy;
+use super::retention::Remedy;
 use super::views::warn_of_tracked;
 use super::{Workspace, Workspaces};
 use crate::api::{Created, ImportProgress};
@@ -46,7 +46,7 @@ impl Workspaces {
     ) -> Result<Created> {
         let created = {
             let _steady = self.store.pause_collection();
-            let listed = self.store.database().write(|db| catalog::begin(db, config))?;
+            let listed = self.store.database().write_lazily(|db| catalog::begin(db, config))?;
             self.fill(listed.clone(), origin, progress).inspect_err(|_| {
                 // Should this fail too, the next daemon does it.
                 drop(self.store.discard(&listed));
@@ -54,7 +54,7 @@ impl Workspaces {
             })
         };
         if created.is_err() {
-            drop(self.store.collect(false, || Ok(Vec::new())));
+            drop(self.store.collect(&[]));
             self.store.note_garbage();
         }
         created
@@ -66,6 +66,7 @@ impl Workspaces {
         origin: &Arc<Origin>,
         progress: &mut dyn FnMut(ImportProgress) -> Result<()>,
     ) -> Result<Created> {
+        self.store.make_room_for(&listed)?;
         let root = listed.config.root.clone();
         let mut imported = match &root {
             Some(root) => import::run(&self.store, &listed, root, progress)?,
@@ -92,7 +93,7 @@ impl Workspaces {
             (listed.tree, listed.config.clone(), listed.identity.clone());
         let Imported { files, bytes, warnings, next_ino, .. } = imported;
         listed.tip.next_ino = Ino(next_ino);
-        self.store.database().write(|db| catalog::save_tip(db, tree, &listed.tip))?;
+        self.store.database().write_lazily(|db| catalog::save_tip(db, tree, &listed.tip))?;
         let payload = Payload { bytes: Some(bytes), ..Payload::default() };
         let payload = payload.with("files", files).with_some("root", root.as_ref());
         Workspace::load(self.store.clone(), listed)?.record(kind::IMPORT, payload, origin)?;

@@ -116,6 +116,7 @@ impl State {
 
     /// Journals and applies a write, whose event follows when the file is sealed.
     pub fn write(&mut self, edit: Edit, data: &[u8], demand: Demand, tally: Tally) -> Result<()> {
+        self.check_phase(true)?;
         let Edit { ino, size, allocated, time, ref range } = edit;
         let range: Range<u64> = range.clone();
         if self.edits.unsealed.get(&ino).is_some_and(|tallies| tallies.len() >= MOST_WRITERS) {

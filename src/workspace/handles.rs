@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::watch::SessionId;
 use crate::audit::Origin;
-use crate::store::Ino;
+use crate::store::{Ino, Seq};
 
 /// The default is that of a handle which needs no state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -37,6 +37,8 @@ pub struct Handle {
 pub struct Handles {
     open: HashMap<HandleId, Handle>,
     files: HashMap<Ino, OpenFile>,
+    /// The files of earlier states.
+    frozen: HashMap<HandleId, (SessionId, Seq)>,
     last: u64,
 }
 
@@ -65,7 +67,22 @@ impl Handles {
         HandleId(self.last)
     }
 
+    pub fn add_frozen(&mut self, session: SessionId, seq: Seq) -> HandleId {
+        self.last += 1;
+        self.frozen.insert(HandleId(self.last), (session, seq));
+        HandleId(self.last)
+    }
+
+    pub fn frozen_states(&self) -> impl Iterator<Item = Seq> {
+        self.frozen.values().map(|(_, seq)| *seq)
+    }
+
+    pub fn remove_frozen(&mut self, session: SessionId) {
+        self.frozen.retain(|_, (owner, _)| *owner != session);
+    }
+
     pub fn remove(&mut self, id: HandleId) -> Option<Handle> {
+        self.frozen.remove(&id);
         let handle = self.open.remove(&id)?;
         let file = self.files.get_mut(&handle.ino)?;
         file.handles -= 1;

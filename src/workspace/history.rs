@@ -26,7 +26,7 @@ impl Held {
     }
 
     pub fn chunks(&self) -> &Chunks {
-        self.workspace.store.chunks()
+        self.workspace.store.chunks_for(self.id)
     }
 
     /// Like [`changes`]. Next to a base, it may also list paths that are alike on both sides.
@@ -100,8 +100,8 @@ impl Workspace {
                 self.hold(&mut state, tree, seq)
             }
         };
-        self.store.drain()?;
-        Ok(held)
+        let is_still_there = self.state.lock().check_phase(false);
+        is_still_there.and_then(|()| self.store.drain()).map(|()| held)
     }
 
     /// It must be dropped outside the state's lock.
@@ -153,16 +153,17 @@ impl State {
         }
     }
 
+    /// Those that are being read, by a command, a frozen mount or a file open in `.snapshots`.
+    pub fn states_in_use(&self) -> impl Iterator<Item = Seq> {
+        self.holds.keys().copied().chain(self.handles.frozen_states())
+    }
+
     /// What must stay if everything between snapshots were reclaimed now.
     pub fn keep(&self) -> Keep {
-        let held = self
-            .snapshots
-            .keys()
-            .chain(self.holds.keys())
-            .copied()
-            .chain([IMPORT_SEQ, self.base.anchor]);
-        let mut held = Vec::from_iter(held);
+        let held = self.snapshots.keys().copied().chain(self.states_in_use());
+        let mut held = Vec::from_iter(held.chain([IMPORT_SEQ, self.base.anchor]));
         held.sort_unstable();
-        Keep { tree: self.id, horizon: self.head, held, orphans: self.tree.orphans().collect() }
+        let orphans = self.tree.orphans().collect();
+        Keep { tree: self.id, horizon: self.head, held, orphans, is_destroyed: false }
     }
 }

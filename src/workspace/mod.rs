@@ -13,6 +13,7 @@ mod graft;
 mod handles;
 mod history;
 mod import;
+mod lifecycle;
 mod live;
 mod locks;
 mod lookups;
@@ -20,12 +21,12 @@ mod policy;
 mod recording;
 mod registry;
 mod restore;
+mod retention;
 mod rollback;
 pub mod session;
 mod snapshots;
 mod state;
 pub mod tasks;
-mod trim;
 mod upkeep;
 mod usage;
 mod views;
@@ -47,13 +48,15 @@ pub use self::watch::Stale;
 
 use self::policy::Policy;
 use self::state::{Commit, State};
+use crate::api::ContentsSpace;
 use crate::audit::{Identity, Origin, Payload};
 use crate::error::Result;
 use crate::store::catalog::{self, Listed};
-use crate::store::{Seq, Store};
+use crate::store::{Chunks, Seq, Store, TreeId};
 
 pub struct Workspace {
     pub identity: Identity,
+    tree: TreeId,
     store: Arc<Store>,
     /// The same as the state's, for those who do not take its lock.
     policy: RwLock<Arc<Policy>>,
@@ -69,6 +72,7 @@ pub struct Workspace {
 
 impl Workspace {
     fn load(store: Arc<Store>, listed: Listed) -> Result<Self> {
+        store.note_medium(&listed);
         let snapshots = store.database().read(|db| catalog::snapshots(db, listed.tree))?;
         let policy = Arc::new(Policy::new(listed.config.clone())?);
         let mut state = State::new(store.clone(), &listed, snapshots, policy.clone())?;
@@ -78,6 +82,7 @@ impl Workspace {
         let (exchanging, writer_left, is_snapshot_planned, paces) = Default::default();
         Ok(Self {
             identity,
+            tree: listed.tree,
             store,
             policy,
             state,
@@ -90,6 +95,22 @@ impl Workspace {
 
     pub fn head(&self) -> Seq {
         self.state.lock().head
+    }
+
+    /// Where its new contents go.
+    pub fn chunks(&self) -> &Chunks {
+        self.store.chunks_for(self.tree)
+    }
+
+    /// For temporary copies of its contents.
+    pub fn scratch(&self) -> std::path::PathBuf {
+        self.store.scratch_for(self.tree)
+    }
+
+    /// See [`Store::contents_space`].
+    pub fn contents_space(&self, most: usize) -> Result<Option<ContentsSpace>> {
+        let keep = self.state.lock().keep();
+        self.store.contents_space(&keep, most)
     }
 
     /// Records an event that changes nothing in the tree.

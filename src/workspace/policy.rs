@@ -121,6 +121,7 @@ impl Workspace {
         let mut config = WorkspaceConfig::clone(&old.config);
         edit(&mut config);
         (config.name, config.root) = (old.config.name.clone(), old.config.root.clone());
+        config.in_memory = old.config.in_memory;
         if config == *old.config {
             return Ok(false);
         }

@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::Workspace;
+use super::{Workspace, lifecycle};
 use crate::api::Target;
 use crate::audit;
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
 use crate::path::{Printable, RawPath};
-use crate::store::catalog::{self, Listed};
+use crate::store::catalog::{self, Listed, Phase};
 use crate::store::{Seq, Store, TreeId};
 
 const MOST_CANDIDATES_SHOWN: usize = 20;
@@ -35,15 +35,29 @@ impl Workspaces {
             next_trim: Some(Instant::now()).into(),
         };
         for (tree, ino, file) in workspaces.store.unsealed()? {
-            workspaces.get_or_load(tree, |_| Ok(()))?.state.lock().seal_recovered(ino, file)?;
+            if let Some(workspace) = workspaces.get_or_load(tree, |_| Ok(()))? {
+                workspace.state.lock().seal_recovered(ino, file)?;
+            }
         }
         // Only now, so that their last writes fall within them.
         workspaces.loaded.lock().values().try_for_each(|loaded| loaded.abandon_tasks(DIED))?;
+        workspaces.destroy_lost()?;
         workspaces.finish_applies();
         Ok(Arc::new(workspaces))
     }
 
+    /// Fails for a destroyed one.
     pub fn get(&self, tree: TreeId) -> Result<Arc<Workspace>> {
+        self.get_if_it_has_files(tree)?.ok_or_else(|| {
+            match self.store.database().read(|db| catalog::by_tree(db, tree)) {
+                Ok(Some(listed)) => lifecycle::destroyed(&listed.identity),
+                Ok(None) => Error::new(Reason::UnknownWorkspace, "the workspace was destroyed"),
+                Err(error) => error,
+            }
+        })
+    }
+
+    pub fn get_if_it_has_files(&self, tree: TreeId) -> Result<Option<Arc<Workspace>>> {
         self.get_or_load(tree, |workspace| workspace.abandon_tasks(DIED))
     }
 
@@ -51,18 +65,21 @@ impl Workspaces {
         &self,
         tree: TreeId,
         prepare: impl FnOnce(&Workspace) -> Result<()>,
-    ) -> Result<Arc<Workspace>> {
+    ) -> Result<Option<Arc<Workspace>>> {
         let mut loaded = self.loaded.lock();
-        if let Some(workspace) = loaded.get(&tree) {
-            return Ok(workspace.clone());
+        if let Some(workspace) = loaded.get(&tree).cloned() {
+            drop(loaded);
+            return Ok(Some(workspace).filter(|workspace| workspace.phase().has_files()));
         }
         let listed = self.store.database().read(|db| catalog::by_tree(db, tree))?;
-        let listed = listed.ok_or_else(|| Error::new(Reason::Damaged, "a workspace is missing"))?;
+        let Some(listed) = listed.filter(|listed| listed.phase.has_files()) else {
+            return Ok(None);
+        };
         self.check_record(&listed)?;
         let workspace = Arc::new(Workspace::load(self.store.clone(), listed)?);
         prepare(&workspace).unwrap_or_else(|error| tracing::warn!("a task stays open: {error}"));
         loaded.insert(tree, workspace.clone());
-        Ok(workspace)
+        Ok(Some(workspace))
     }
 
     /// Lists a new workspace whose events may not be in the database yet.
@@ -86,8 +103,9 @@ impl Workspaces {
         }
     }
 
+    /// Those that have files.
     pub fn list(&self) -> Result<Vec<Listed>> {
-        self.store.database().read(catalog::all)
+        self.store.database().read(|db| catalog::up_to(db, Phase::Archived))
     }
 
     /// The last event's seq, without loading the workspace.
@@ -116,6 +134,11 @@ impl Workspaces {
         });
     }
 
+    /// For a workspace whose destruction is saved.
+    pub(super) fn unload(&self, tree: TreeId) {
+        self.loaded.lock().remove(&tree);
+    }
+
     /// Has the mounts write their dirty mapped pages out.
     pub fn settle_all(&self) {
         let loaded = Vec::from_iter(self.loaded.lock().values().cloned());
@@ -133,7 +156,8 @@ impl Workspaces {
     }
 }
 
-/// Picks the workspace that a caller means. `mounted_at` gives the id of the one mounted at a path.
+/// Picks the workspace that a caller means, which may be a destroyed one.
+/// `mounted_at` gives the id of the one mounted at a path.
 pub fn find(
     db: &Connection,
     target: &Target,
@@ -142,6 +166,9 @@ pub fn find(
     let mut found = Vec::new();
     if let Some(name) = &target.workspace {
         found = catalog::by_name_or_id(db, name)?;
+        if found.is_empty() {
+            found.extend(catalog::destroyed(db, name)?);
+        }
     } else if let Some(cwd) = &target.cwd {
         for dir in cwd.as_path().ancestors().map(RawPath::from) {
             found = match mounted_at(&dir) {
@@ -155,23 +182,24 @@ pub fn find(
     }
     let (reason, cause, candidates) = match (<[Listed; 1]>::try_from(found), &target.workspace) {
         (Ok([listed]), _) => return Ok(listed),
-        (Err(several), _) if !several.is_empty() => {
-            (Reason::AmbiguousWorkspace, "several workspaces have this root".to_owned(), several)
-        }
+        (Err(several), _) if !several.is_empty() => (
+            Reason::AmbiguousWorkspace,
+            "several workspaces have this root".to_owned(),
+            several.into_iter().map(|listed| listed.identity.name).collect(),
+        ),
         (_, Some(name)) => {
             let cause = format!("there is no workspace named `{}`", Printable(name.as_bytes()));
-            (Reason::UnknownWorkspace, cause, catalog::all(db)?)
+            (Reason::UnknownWorkspace, cause, catalog::names(db)?)
         }
         (_, None) => {
             let cause = "the current directory is in no workspace's mount or root".to_owned();
-            (Reason::UnknownWorkspace, cause, catalog::all(db)?)
+            (Reason::UnknownWorkspace, cause, catalog::names(db)?)
         }
     };
     Err(with_candidates(Error::new(reason, cause), candidates, target.workspace.as_deref()))
 }
 
-fn with_candidates(error: Error, candidates: Vec<Listed>, asked: Option<&str>) -> Error {
-    let mut names = Vec::from_iter(candidates.into_iter().map(|listed| listed.identity.name));
+fn with_candidates(error: Error, mut names: Vec<String>, asked: Option<&str>) -> Error {
     names.sort_by_cached_key(|name| asked.map(|asked| strsim::levenshtein(asked, name)));
     let rest = if names.len() > MOST_CANDIDATES_SHOWN { ", and more in `wardfs list`" } else { "" };
     names.truncate(MOST_CANDIDATES_SHOWN);

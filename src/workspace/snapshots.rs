@@ -23,6 +23,7 @@ impl State {
         origin: &Arc<Origin>,
     ) -> Result<Snapshot> {
         self.seal_all()?;
+        self.thin_snapshots()?;
         let seq = self.head + 1;
         let payload = Payload::default()
             .with("id", snapshot_id(seq))
@@ -130,5 +131,6 @@ pub fn describe(snapshot: &Snapshot) -> SnapshotInfo {
         cause: snapshot.cause.name().to_owned(),
         pinned: snapshot.pinned,
         kept: kept.to_owned(),
+        until: None,
     }
 }

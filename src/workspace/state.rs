@@ -15,20 +15,24 @@ use super::live::LiveTree;
 use super::locks::Locks;
 use super::lookups::Lookups;
 use super::policy::Policy;
+use super::retention::MOST_IN_A_ROW;
 use super::session::ScratchFiles;
 use super::tasks::Steps;
 use super::usage::Counts;
 use super::watch::{SessionId, Watchers};
-use crate::audit::{Event, Origin, Outcome, Payload, kind};
+use crate::audit::{Event, Identity, Origin, Outcome, Payload, kind};
 use crate::error::Result;
-use crate::store::catalog::{Budget, Listed, Parent, Snapshot};
+use crate::store::catalog::{Budget, Listed, Parent, Phase, Snapshot};
 use crate::store::{
-    Demand, Edit, Effects, Ino, Record, Seq, Store, Submission, Time, Transaction, TreeId,
+    Demand, Edit, Effects, Ino, Record, Seq, Store, Submission, Transaction, TreeId,
 };
 
 pub struct State {
     pub store: Arc<Store>,
     pub id: TreeId,
+    pub identity: Identity,
+    pub phase: Phase,
+    pub phase_micros: i64,
     pub policy: Arc<Policy>,
     pub tree: LiveTree,
     pub edits: Edits,
@@ -44,6 +48,8 @@ pub struct State {
     /// The time of the last event.
     pub micros: i64,
     pub snapshots: BTreeMap<Seq, Snapshot>,
+    /// With this many snapshots, the next one first has old ones expire.
+    pub thin_at: usize,
     pub changes_since_snapshot: u64,
     /// The tree has not changed after this event. None until that is known.
     pub last_change: Option<Seq>,
@@ -88,6 +94,10 @@ impl State {
         let facts = Facts::new(store.clone(), listed.tree);
         Ok(Self {
             id: listed.tree,
+            identity: listed.identity.clone(),
+            phase: listed.phase,
+            phase_micros: listed.phase_micros,
+            thin_at: snapshots.len() + MOST_IN_A_ROW,
             policy,
             tree: LiveTree::new(store.clone(), listed.tree, listed.tip.next_ino),
 
@@ -119,9 +129,10 @@ impl State {
     /// be written, nothing changes.
     pub fn commit(&mut self, commit: Commit) -> Result<Seq> {
         let Commit { kind, outcome, payload, origin, edit, mut effects, demand, session } = commit;
+        self.check_phase(!effects.inodes.is_empty() || effects.base.is_some())?;
         let orphaned = self.tree.prepare(&effects)?;
         let weighed = self.weigh_effects(&effects)?;
-        let (seq, micros) = (self.head + 1, Time::now().micros().max(self.micros));
+        let (seq, micros) = (self.head + 1, self.store.now().max(self.micros));
         if let Some(snapshot) = effects.snapshot.as_mut().filter(|snapshot| snapshot.seq == seq) {
             snapshot.micros = micros;
         }
@@ -165,6 +176,7 @@ impl State {
         }
         self.snapshots.extend(effects.snapshot.map(|snapshot| (snapshot.seq, snapshot)));
         self.approvals.note(&effects.facts);
+        effects.expired.iter().for_each(|seq| drop(self.snapshots.remove(seq)));
         self.facts.apply(effects.facts);
         Ok(seq)
     }

@@ -1,4 +1,4 @@
-//! `gc` and `fsck` over a store's workspaces.
+//! `fsck` over a store's workspaces.
 
 use std::collections::BTreeMap;
 
@@ -9,41 +9,9 @@ use crate::error::{Reason, Result};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::catalog::{self, Listed};
-use crate::store::{Checker, Collected, Frozen, Tree};
-
-/// A way to make room.
-pub(super) enum Remedy {
-    /// Gives back what was set aside for saving, and costs no history.
-    Checkpoint,
-    Collect,
-}
+use crate::store::{Checker, Frozen, Tree};
 
 impl Workspaces {
-    /// Frees the contents that no live file, snapshot or open handle holds.
-    pub fn collect(&self, dry_run: bool) -> Result<Collected> {
-        self.store.collect(dry_run, || {
-            let keep = |listed: Listed| {
-                let workspace = self.get(listed.tree)?;
-                let mut state = workspace.state.lock();
-                if !dry_run {
-                    state.horizon = state.head;
-                }
-                Ok(state.keep())
-            };
-            self.list()?.into_iter().map(keep).collect()
-        })
-    }
-
-    pub(super) fn reclaim(&self, remedy: Remedy) {
-        // A collection that is under way may be about to make the room.
-        drop(self.store.pause_collection());
-        let reclaimed = match remedy {
-            Remedy::Collect if self.store.may_have_garbage() => self.collect(false).map(drop),
-            _ => self.store.checkpoint(),
-        };
-        reclaimed.unwrap_or_else(|error| tracing::warn!("no space could be freed: {error}"));
-    }
-
     pub fn check(&self, workspaces: &[Listed], full: bool) -> Result<FsckReport> {
         // First, since this waits for mounts, whose requests may be waiting to collect.
         let hold = |listed: &Listed| self.get(listed.tree)?.at(None);

@@ -231,7 +231,7 @@ impl State {
     pub fn save_counts(&self) {
         if let Some(counts) = self.counts.clone().filter(|counts| !counts.is_empty()) {
             let saved = Saved { at: (self.head, self.micros), counts };
-            drop(self.store.database().write(|db| catalog::save_usage(db, self.id, &saved)));
+            drop(self.store.database().write_lazily(|db| catalog::save_usage(db, self.id, &saved)));
         }
     }
 

@@ -6,14 +6,29 @@ use crate::cli::{Context, Exit};
 use crate::client::Client;
 use crate::error::Result;
 
-pub fn run(context: &mut Context) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Include the archived and the destroyed ones
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn run(Args { all }: Args, context: &mut Context) -> Result<Exit> {
     let workspaces = match Client::connect_if_store_exists(&context.home()?)? {
-        Some(mut client) => client.call(List {})?,
+        Some(mut client) => client.call(List { all })?,
         None => Vec::new(),
     };
     context.report_list(&workspaces, |out| {
         if workspaces.is_empty() && out.is_terminal() {
             out.note("There are no workspaces. Make one with `wardfs create`.")?;
+        }
+        if all {
+            let row = |workspace: &Summary| {
+                let [name, events, root, mounts] = row(workspace);
+                [name, workspace.id.clone(), workspace.state.name().into(), events, root, mounts]
+            };
+            let heading = ["NAME", "ID", "STATE", "EVENTS", "ROOT", "MOUNTS"];
+            return table(out, heading, workspaces.iter().map(row));
         }
         table(out, ["NAME", "EVENTS", "ROOT", "MOUNTS"], workspaces.iter().map(row))
     })

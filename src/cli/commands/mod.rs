@@ -2,8 +2,10 @@
 
 mod apply;
 mod approvals;
+mod archive;
 mod checkpoint;
 mod create;
+mod destroy;
 mod diff;
 mod doctor;
 mod explain;
@@ -66,9 +68,15 @@ pub enum Command {
     /// Make a workspace from a directory or a configuration file
     Create(create::Args),
     /// List the workspaces
-    List,
-    /// Describe one workspace
-    Status,
+    List(list::Args),
+    /// Describe one workspace, and where its space goes
+    Status(status::Args),
+    /// Make the workspace small and read-only, and take it off the list
+    Archive,
+    /// Make an archived workspace usable again
+    Revive,
+    /// Delete the workspace's files and history, and keep its record
+    Destroy(destroy::Args),
     /// Mount the workspace; returns once it is usable
     Mount(mount::Args),
     /// Remove a mount, live or dead
@@ -148,8 +156,11 @@ impl Command {
             Self::Init(args) => init::run(args, context),
             Self::Doctor => doctor::run(context),
             Self::Create(args) => create::run(args, context),
-            Self::List => list::run(context),
-            Self::Status => status::run(context),
+            Self::List(args) => list::run(args, context),
+            Self::Status(args) => status::run(args, context),
+            Self::Archive => archive::archive(context),
+            Self::Revive => archive::revive(context),
+            Self::Destroy(args) => destroy::run(args, context),
             Self::Mount(args) => mount::run(args, context),
             Self::Unmount(args) => unmount::run(args, context),
             Self::Snapshot(args) => snapshot::run(args, context),

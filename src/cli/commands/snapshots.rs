@@ -20,6 +20,7 @@ pub fn run(context: &mut Context) -> Result<Exit> {
 }
 
 fn row(snapshot: &SnapshotInfo) -> [String; 5] {
-    let SnapshotInfo { id, ts, label, cause, kept, .. } = snapshot.clone();
+    let SnapshotInfo { id, ts, label, cause, mut kept, until, .. } = snapshot.clone();
+    kept.extend(until.map(|end| format!(", until {}", local_time(end))));
     [id, local_time(ts), or_dash(label), cause, kept]
 }

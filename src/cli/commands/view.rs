@@ -47,7 +47,7 @@ pub fn run(Args { agent, action }: Args, context: &mut Context) -> Result<Exit> 
 }
 
 fn set(file: Option<&Path>, context: &mut Context) -> Result<Exit> {
-    let workspace = context.call(Status { target: context.target() })?.summary;
+    let workspace = context.call(Status { target: context.target(), ..Status::default() })?.summary;
     let root = workspace.root.as_ref().map(|root| root.as_path()).filter(|root| root.is_dir());
     let own = root.map(|root| root.join(config::FILE_NAME)).filter(|own| own.exists());
     let file = file.or(own.as_deref()).ok_or_else(|| {

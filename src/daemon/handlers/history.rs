@@ -28,8 +28,8 @@ impl Serve for Snapshots {
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
-        let snapshots = daemon.workspace(&self.target)?.snapshots();
-        snapshots.iter().try_for_each(|snapshot| client.item(&describe_snapshot(snapshot)))
+        let snapshots = daemon.workspace(&self.target)?.explain_snapshots()?;
+        snapshots.iter().try_for_each(|snapshot| client.item(snapshot))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod exchange;
 mod history;
+mod lifecycle;
 mod mounts;
 mod reading;
 mod record;

@@ -20,7 +20,7 @@ impl Serve for Diff {
         let Diff { ignored, stat, patch, no_renames, .. } = self;
         let config = workspace.config();
         let (root, view) = (config.root.as_ref(), client.view()?);
-        let (view, scratch) = (view.as_deref(), &daemon.workspaces.store.home().scratch());
+        let (view, scratch) = (view.as_deref(), &workspace.scratch());
         let options = DiffOptions { paths, root, view, ignored, stat, patch, no_renames, scratch };
         inspect::diff(&from, &to, &options, &mut Recorded { client, at: patch.then_some(to.seq) })
     }

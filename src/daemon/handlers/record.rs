@@ -18,8 +18,12 @@ use crate::{store, workspace};
 /// Where a workspace's record is, in a store that no daemon is using.
 pub fn record_at_rest(home: &Home, target: &Target) -> Result<RecordInfo> {
     let listed = workspace::find(&store::open_for_reading(&home.database())?, target, |_| None)?;
-    let place = Place { tops: Vec::from_iter(listed.config.root.clone()), cwd: target.cwd.clone() };
+    let place = place_at_rest(&listed, target);
     Ok(record_info(home, listed, place))
+}
+
+fn place_at_rest(listed: &Listed, target: &Target) -> Place {
+    Place { tops: Vec::from_iter(listed.config.root.clone()), cwd: target.cwd.clone() }
 }
 
 fn record_info(home: &Home, listed: Listed, place: Place) -> RecordInfo {
@@ -29,15 +33,19 @@ fn record_info(home: &Home, listed: Listed, place: Place) -> RecordInfo {
 
 impl Serve for Record {
     fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<RecordInfo> {
-        let (store, workspace) = (&daemon.workspaces.store, daemon.workspace(&self.target)?);
-        if self.seal {
+        let (store, listed) = (&daemon.workspaces.store, daemon.find(&self.target)?);
+        let workspace = daemon.workspaces.get_if_it_has_files(listed.tree)?;
+        if let Some(workspace) = workspace.as_ref().filter(|_| self.seal) {
             workspace.settle()?;
         }
         store.checkpoint()?;
-        let by_id = Target { workspace: Some(workspace.identity.id.clone()), cwd: None };
-        let listed = daemon.find(&by_id)?;
+        let listed = daemon.find(&Target { workspace: Some(listed.identity.id), cwd: None })?;
         daemon.workspaces.check_record(&listed)?;
-        Ok(record_info(store.home(), listed, daemon.place(&workspace, &self.target)))
+        let place = match workspace {
+            Some(workspace) => daemon.place(&workspace, &self.target),
+            None => place_at_rest(&listed, &self.target),
+        };
+        Ok(record_info(store.home(), listed, place))
     }
 }
 

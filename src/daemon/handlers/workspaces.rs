@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Client, Daemon, Grant, Serve};
-use crate::api::{Create, Created, List, Status, Summary, WorkspaceStatus};
+use crate::api::{Create, Created, List, Phase, Space, Status, Summary, WorkspaceStatus};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog::{self, Listed};
@@ -32,26 +32,39 @@ impl Serve for Create {
 
 impl Serve for List {
     fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Vec<Summary>> {
-        Ok(daemon.workspaces.list()?.into_iter().map(|listed| daemon.summary(listed)).collect())
+        let last = if self.all { Phase::Destroyed } else { Phase::Active };
+        let listed = daemon.workspaces.store.database().read(|db| catalog::up_to(db, last))?;
+        Ok(listed.into_iter().map(|listed| daemon.summary(listed)).collect())
     }
 }
 
 impl Serve for Status {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
+        // The sizes would count hidden files.
+        self.measure_up_to = 0;
         grant.confine_even_if_frozen(&mut self.target)
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<WorkspaceStatus> {
         let (store, listed) = (&daemon.workspaces.store, daemon.find(&self.target)?);
-        let workspace = daemon.workspaces.get(listed.tree)?;
-        let head_seq = workspace.seal()?;
+        let workspace = daemon.workspaces.get_if_it_has_files(listed.tree)?;
+        let head_seq = workspace.as_ref().map_or(Ok(listed.tip.head.seq), |found| found.seal())?;
         store.checkpoint()?;
-        let snapshots = workspace.snapshots();
-        let audit_db = RawPath::from(&store.home().audit_db(&listed.identity.id));
+        let snapshots = workspace.as_ref().map(|found| found.snapshots()).unwrap_or_default();
+        // A damaged index is for `fsck` to report.
+        let contents =
+            workspace.as_ref().and_then(|found| found.contents_space(self.measure_up_to).ok()?);
+        let record = store.record_space(&listed.identity.id);
+        let expires = workspace.and_then(|found| found.archive_ends());
+        let (in_memory, audit_db) =
+            (listed.config.in_memory, store.home().audit_db(&listed.identity.id));
         let mut summary = Summary { head_seq, ..daemon.summary(listed) };
         client.grant().inspect(|grant| summary.mounts.retain(|mount| mount.agent == grant.agent));
         Ok(WorkspaceStatus {
-            audit_db,
+            expires: expires.and_then(|end| Timestamp::from_microsecond(end).ok()),
+            in_memory,
+            space: Space { contents, record, store: store.store_space()? },
+            audit_db: RawPath::from(&audit_db),
             summary,
             daemon_pid: std::process::id(),
             store: store.home().dir().into(),
@@ -66,6 +79,7 @@ impl Daemon {
         Summary {
             head_seq: self.workspaces.head(&listed),
             created: Timestamp::from_microsecond(listed.created_micros).unwrap_or_default(),
+            state: listed.phase,
             mounts: self.mounts.of(&listed.identity.id),
             name: listed.identity.name,
             id: listed.identity.id,

@@ -47,7 +47,7 @@ impl Daemon {
                 stat: false,
                 patch: false,
                 no_renames: true,
-                scratch: &self.workspaces.store.home().scratch(),
+                scratch: &workspace.scratch(),
             };
             let after = workspace.at(Some(&format!("@{after}")))?;
             ignored = inspect::diff(before, &after, &options, &mut counter)?.ignored;

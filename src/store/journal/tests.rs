@@ -44,7 +44,9 @@ impl Fixture {
                 let mut data = vec![0; length];
                 self.rng.fill(&mut data);
                 let record = record(self.written.len() as u64, length as u64);
-                writer.append(&record, &origin, &data, &self.packs, &unsynced).unwrap();
+                writer
+                    .append(&record, &origin, (&data, Medium::Disk), &self.packs, &unsynced)
+                    .unwrap();
                 self.written.push((record, origin.actor.pid, data));
                 self.ends.push(writer.position());
             }
@@ -70,7 +72,7 @@ impl Fixture {
             Ok(())
         };
         let (series, unsynced) = (segments(&self.home), Unsynced::default());
-        let end = replay(&series, Position::default(), &self.packs, &unsynced, apply).unwrap();
+        let end = replay(&series, Position::default(), &[], &self.packs, &unsynced, apply).unwrap();
         (entries, end)
     }
 

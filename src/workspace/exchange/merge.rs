@@ -67,8 +67,7 @@ impl Workspaces {
     /// The last state of a fork that its parent has, if the parent is still there.
     pub(super) fn shared_with_parent(&self, fork: &Arc<Workspace>) -> Result<Option<Held>> {
         let Some(Parent { tree, .. }) = fork.state.lock().parent else { return Ok(None) };
-        let parents = self.store.database().read(|db| catalog::by_tree(db, tree))?;
-        parents.map(|parent| last_merged(&*self.get(parent.tree)?, fork)).transpose()
+        self.get_if_it_has_files(tree)?.map(|parent| last_merged(&parent, fork)).transpose()
     }
 }
 

@@ -62,9 +62,9 @@ impl Workspace {
     ) -> Result<(Merged, Outcome)> {
         self.settle()?;
         let steady = self.store.pause_collection();
-        let (config, scratch) = (self.config(), self.store.home().scratch());
+        let (config, scratch) = (self.config(), self.scratch());
         let terms = Terms {
-            chunks: self.store.chunks(),
+            chunks: self.chunks(),
             direction: I::DIRECTION,
             prefer: how.options.prefer,
             named: &[],

@@ -62,10 +62,9 @@ impl Workspace {
         options: MergeOptions,
         origin: &Arc<Origin>,
     ) -> Result<(Merged, Outcome)> {
-        let (path, scratch, (_, base)) =
-            (self.root()?, self.store.home().scratch(), self.present_base()?);
+        let (path, scratch, (_, base)) = (self.root()?, self.scratch(), self.present_base()?);
         let terms = Terms {
-            chunks: self.store.chunks(),
+            chunks: self.chunks(),
             direction: S::DIRECTION,
             prefer: options.prefer,
             named,

@@ -80,7 +80,7 @@ impl Import<'_> {
                 self.store.import(self.tree, Vec::new(), Vec::new(), bytes)
             };
             (inode.content, inode.allocated) =
-                read::content(self.store, &file, &stat, buffer, report)?;
+                read::content((self.store, self.tree), &file, &stat, buffer, report)?;
         }
         Ok(Some((stat, inode)))
     }

@@ -172,7 +172,7 @@ impl Session {
                     (old_size, allocated.saturating_sub(data).max(least), Demand::Modest)
                 }
                 Allocation::Reserve { extends } | Allocation::Zero { extends } => {
-                    self.workspace.store.space().claim(length - data, 0)?;
+                    self.workspace.store.space_for(self.workspace.tree).claim(length - data, 0)?;
                     let size = if extends { old_size.max(asked.end) } else { old_size };
                     (size, size.min(allocated + length - data), Demand::Grows)
                 }

@@ -59,7 +59,7 @@ impl State {
 impl Session {
     /// The store's disk, or less where a cap binds this mount at this node.
     pub fn room(&self, id: NodeId) -> FsResult<Room> {
-        let (disk, free) = self.workspace.store.space().measure()?;
+        let (disk, free) = self.workspace.store.space_for(self.workspace.tree).measure()?;
         let [mut total, mut free] = [disk.blocks() * disk.fragment_size(), free]
             .map(|bytes| Usage { bytes, files: bytes / BYTES_OF_A_FILE });
         let state = &mut *self.workspace.state.lock();

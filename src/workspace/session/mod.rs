@@ -160,6 +160,7 @@ impl Session {
         }
         self.end_locks(&mut state);
         state.withdraw_scratch(self.id, |_| true);
+        state.handles.remove_frozen(self.id);
         state.drop_all_lookups(self.id);
     }
 }

@@ -24,8 +24,6 @@ use crate::workspace::watch::SessionId;
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(2);
 /// Bounded, because the kernel may be holding a notification back for this very caller.
 const WAIT_FOR_KERNEL: Duration = Duration::from_secs(1);
-/// Above the number of any live handle.
-const FROZEN_HANDLES: u64 = 1 << 63;
 /// The kernel's own flag on an open for `execve`.
 const FOR_EXEC: i32 = 0x20;
 
@@ -119,14 +117,6 @@ impl Session {
             && !(self.keeps_locks() && state.locks.is_taken_whole((ino.into(), None)))
     }
 
-    /// Such a handle needs no state, only a number that its locks can belong to.
-    fn open_frozen(&self) -> Opened {
-        let mut past = self.past.lock();
-        past.last_handle += 1;
-        let handle = HandleId(FROZEN_HANDLES + past.last_handle);
-        Opened { reports_closing: self.keeps_locks(), ..Opened::cached(handle) }
-    }
-
     pub fn release(&self, handle: HandleId) {
         self.release_locked(&mut self.workspace.state.lock(), handle);
     }
@@ -190,7 +180,11 @@ impl Operation<'_> {
         if !writes && let Node::Frozen(node) = self.session.node(id)? {
             self.payload.content = Some(self.frozen_target(node)?.inode.content.id());
             self.commit(Demand::Modest)?;
-            return Ok(self.session.open_frozen());
+            let handle = self.state.handles.add_frozen(self.session.id, node.seq);
+            return Ok(Opened {
+                reports_closing: self.session.keeps_locks(),
+                ..Opened::cached(handle)
+            });
         }
 
         let file = self.target(id)?;

@@ -14,8 +14,8 @@ use crate::store::facts::FactChange;
 use crate::store::{Demand, Edit, Effects, Ino, Inode, Link, Time};
 use crate::view::{Standing, View};
 use crate::workspace::policy::Policy;
+use crate::workspace::retention::Remedy;
 use crate::workspace::state::{Commit, State};
-use crate::workspace::upkeep::Remedy;
 
 pub struct Operation<'a> {
     pub session: &'a Session,
@@ -77,7 +77,7 @@ impl Session {
         if self.workspace.store.space().needs_relief() {
             self.workspaces.reclaim(Remedy::Collect);
         }
-        let mut remedies = [Remedy::Checkpoint, Remedy::Collect].into_iter();
+        let mut remedies = Remedy::all_for(self.workspace.tree).into_iter();
         loop {
             let mut state = self.workspace.state.lock();
             let (payload, effects) = Default::default();
@@ -107,7 +107,7 @@ impl Session {
                     if !is_writing {
                         self.workspace.snapshot_if_due(&mut state, &caller.origin);
                     }
-                    self.workspaces.trim_if_due(&self.workspace, &state);
+                    self.workspaces.trim_if_due(&state);
                 }
                 Err(Fault::MustWait) => {}
                 Err(fault)

@@ -32,6 +32,7 @@ pub struct Task {
     pub agent: String,
     pub began: Seq,
     pub ended: Option<Seq>,
+    pub ended_micros: i64,
     pub failed: bool,
     /// The snapshots of the tree as it was at those two events.
     pub before: Seq,
@@ -121,7 +122,16 @@ impl State {
         let (began, agent) = (self.head + 1, origin.actor.agent.clone());
         let id = id.map_or_else(|| format!("t{began}"), |id| mask(id).into_owned());
         let step = self.next_step(lane.clone(), Some(id.clone()), Some(began), None, &agent);
-        let task = Task { id, agent, began, ended: None, failed: false, before, after: None };
+        let task = Task {
+            id,
+            agent,
+            began,
+            ended: None,
+            ended_micros: 0,
+            failed: false,
+            before,
+            after: None,
+        };
         let payload = Payload::default().with("snapshot", crate::reference::snapshot_id(before));
         let mut commit = Commit::new(kind::TASK_START, payload, origin);
         commit.effects.facts.push(task.put(numbered(began))?);
@@ -150,7 +160,13 @@ impl State {
         }
         let after = self.snapshot_if_changed(&origin)?;
         let Ending { failed, status, reason } = ending.clone();
-        let task = Task { ended: Some(self.head + 1), failed, after: Some(after), ..task };
+        let task = Task {
+            ended: Some(self.head + 1),
+            ended_micros: self.store.now(),
+            failed,
+            after: Some(after),
+            ..task
+        };
         let payload = Payload::default()
             .with("snapshot", crate::reference::snapshot_id(after))
             .with("failed", failed)

@@ -19,7 +19,7 @@ pub fn narrow(call: &mut Apply, context: &mut Context) -> Result<bool> {
     let prefer = call.prefer.or(Some(crate::api::Side::Theirs));
     let offer = context.call(Apply { dry_run: true, prefer, ..call.clone() })?;
     let root = context
-        .call(crate::api::Status { target: call.target.clone() })?
+        .call(crate::api::Status { target: call.target.clone(), measure_up_to: 0 })?
         .summary
         .root
         .unwrap_or_default();

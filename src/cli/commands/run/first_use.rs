@@ -110,7 +110,7 @@ fn find_or_create(
             Err(error) => return Err(error),
         };
         let target = Target { workspace: Some(config.name.clone()), cwd: None };
-        match client.call(Status { target }) {
+        match client.call(Status { target, measure_up_to: 0 }) {
             Ok(other) if other.summary.root == config.root => return Ok(other.summary.id),
             Ok(_) if !is_declared => {
                 number += 1;

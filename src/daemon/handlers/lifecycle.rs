@@ -1,0 +1,93 @@
+//! Archiving, reviving and destroying.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Client, Daemon, Serve};
+use crate::api::{Archive, Destroy, Phase, Retired, Revive, Unmount};
+use crate::audit::{Identity, Origin};
+use crate::error::{Error, Reason, Result};
+use crate::path::RawPath;
+use crate::store::catalog::{self, Listed};
+use crate::workspace::Workspace;
+
+fn retired(Identity { name, id }: Identity, state: Phase, freed_bytes: u64) -> Retired {
+    Retired { name, id, state, freed_bytes, expires: None, forks: 0 }
+}
+
+fn still_mounted(identity: &Identity, dir: &RawPath) -> Error {
+    Error::new(Reason::MountBusy, format!("{} is mounted at {dir}", identity.name))
+}
+
+impl Serve for Archive {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Retired> {
+        daemon.archive(&*daemon.workspace(&self.target)?, &client.origin()?)
+    }
+}
+
+impl Serve for Revive {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Retired> {
+        let workspace = daemon.workspace(&self.target)?;
+        daemon.workspaces.revive(&workspace, &client.origin()?)?;
+        Ok(retired(workspace.identity.clone(), Phase::Active, 0))
+    }
+}
+
+impl Serve for Destroy {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Retired> {
+        let (listed, origin) = (daemon.find(&self.target)?, client.origin()?);
+        let dirs = daemon.mounts.dirs_of(&listed.identity.id);
+        if let Some(dir) = dirs.first().filter(|_| !self.force) {
+            let hint = "unmount it first, or have --force detach it";
+            return Err(still_mounted(&listed.identity, dir).hint(hint));
+        }
+        if listed.phase.has_files() && !self.force {
+            daemon.check_is_applied(&daemon.workspaces.get(listed.tree)?)?;
+        }
+        for dir in dirs {
+            daemon.mounts.remove(Unmount { dir, lazy: true }, origin.clone())?;
+        }
+        daemon.destroy(listed, self.force.then_some("force"), self.purge, &origin)
+    }
+}
+
+impl Daemon {
+    fn check_is_applied(&self, workspace: &Arc<Workspace>) -> Result<()> {
+        let (name, paths) = (&workspace.identity.name, self.workspaces.unapplied(workspace)?);
+        let Some(first) = paths.first() else { return Ok(()) };
+        let more =
+            if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { "".into() };
+        let cause = format!("{name} has unapplied changes, to {first}{more}");
+        let hint = format!("see them with `wardfs -w {name} diff`, or give them up with --force");
+        Err(Error::new(Reason::Unapplied, cause).hint(hint).detail("changes", paths.len()))
+    }
+
+    pub(in crate::daemon) fn archive(
+        &self,
+        workspace: &Workspace,
+        origin: &Arc<Origin>,
+    ) -> Result<Retired> {
+        let identity = workspace.identity.clone();
+        if let Some(mount) = self.mounts.of(&identity.id).iter().find(|mount| mount.at.is_none()) {
+            return Err(still_mounted(&identity, &mount.path).hint("unmount it first"));
+        }
+        let freed = self.workspaces.archive(workspace, origin)?;
+        let expires =
+            workspace.archive_ends().and_then(|end| Timestamp::from_microsecond(end).ok());
+        Ok(Retired { expires, ..retired(identity, workspace.phase(), freed) })
+    }
+
+    pub(in crate::daemon) fn destroy(
+        &self,
+        listed: Listed,
+        reason: Option<&'static str>,
+        purge: bool,
+        origin: &Arc<Origin>,
+    ) -> Result<Retired> {
+        let freed = self.workspaces.destroy(&listed, reason, purge, origin)?;
+        let forks = self.workspaces.store.database().read(|db| catalog::forks(db, listed.tree))?;
+        let state = if purge { Phase::Purged } else { Phase::Destroyed };
+        Ok(Retired { forks: forks.len() as u64, ..retired(listed.identity, state, freed) })
+    }
+}

@@ -1,0 +1,96 @@
+//! Where a workspace's space goes.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+
+use super::content::{self, Content, Digest};
+use super::database::from_blob;
+use super::inode::{Ino, Inode, Seq};
+use super::prune::Keep;
+use super::{Store, catalog};
+use crate::api::{ContentsSpace, StoreSpace};
+use crate::error::{Reason, Result};
+
+impl Store {
+    /// The stored bytes of a workspace's own versions, each chunk under the first heading that has
+    /// it. None if it has more than `most` versions or chunks.
+    pub fn contents_space(&self, keep: &Keep, most: usize) -> Result<Option<ContentsSpace>> {
+        const QUERY: &str = "SELECT tree, ino, seq, inode FROM inodes
+            WHERE tree IN (?, ?) ORDER BY 1, 2, 3 LIMIT ?";
+        let (mut keep, limit) = (keep.clone(), most.min(u32::MAX as usize) + 1);
+        let versions: Vec<(u32, Ino, Seq, Content, bool)> = self.database().read(|db| {
+            keep.held.extend(catalog::fork_points(db, keep.tree)?);
+            let version = |row: &rusqlite::Row| {
+                let inode: Inode = from_blob(row, 3)?;
+                Ok((row.get(0)?, Ino(row.get(1)?), row.get(2)?, inode.content, inode.nlink > 0))
+            };
+            let mut query = db.prepare_cached(QUERY)?;
+            let rows = query.query_map((keep.tree.0, keep.tree.base().0, limit), version)?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        })?;
+        if versions.len() > most {
+            return Ok(None);
+        }
+        keep.held.sort_unstable();
+        let mut headings: [Vec<Content>; 3] = Default::default();
+        for (index, &(tree, ino, seq, content, is_named)) in versions.iter().enumerate() {
+            let next = versions.get(index + 1).filter(|next| (next.0, next.1) == (tree, ino));
+            let until = next.map(|next| next.2);
+            let heading = match until {
+                None if tree == keep.tree.0 && (is_named || keep.orphans.contains(&ino)) => 0,
+                _ if is_named && keep.needs(seq, until) => 1,
+                _ => 2,
+            };
+            headings[heading].push(content);
+        }
+        let (mut seen, mut sums) = (HashSet::default(), [0; 3]);
+        for (contents, sum) in headings.iter().zip(&mut sums) {
+            let mut pending =
+                Vec::from_iter(contents.iter().map(|c| (c.root, content::depth(c.size))));
+            while let Some((digest, level)) = pending.pop() {
+                if digest == Digest::HOLE || !seen.insert(digest) {
+                    continue;
+                } else if seen.len() > most {
+                    return Ok(None);
+                }
+                *sum += self.chunks().locate(&digest)?.map_or(0, |at| u64::from(at.length));
+                match (level > 0).then(|| content::children(self.chunks(), &digest)) {
+                    Some(Err(error)) if error.reason() == Reason::Damaged => {}
+                    Some(children) => pending.extend(children?.into_iter().map(|c| (c, level - 1))),
+                    None => {}
+                }
+            }
+        }
+        let [files, snapshots, recent] = sums;
+        Ok(Some(ContentsSpace { files, snapshots, recent }))
+    }
+
+    pub fn record_space(&self, workspace_id: &str) -> u64 {
+        database_bytes(self.home().audit_db(workspace_id))
+    }
+
+    pub fn store_space(&self) -> Result<StoreSpace> {
+        let home = self.home();
+        Ok(StoreSpace {
+            contents: directory_bytes(&home.packs()),
+            memory: directory_bytes(self.memory_dir()),
+            versions: database_bytes(home.database()),
+            journal: directory_bytes(&home.journal()),
+            room: self.space().measure()?.1,
+        })
+    }
+}
+
+fn bytes(file: PathBuf) -> u64 {
+    file.symlink_metadata().map_or(0, |file| file.blocks() * 512)
+}
+
+fn database_bytes(file: PathBuf) -> u64 {
+    bytes(file.with_extension("db-wal")) + bytes(file)
+}
+
+fn directory_bytes(dir: &Path) -> u64 {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| bytes(entry.path())).sum()
+}
