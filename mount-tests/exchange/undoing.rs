@@ -29,7 +29,7 @@ fn it_walks_back_past_steps_that_only_read() {
     ward.step("echo 1 > a");
     ward.step("cat a; echo > scratch; rm scratch");
     ward.step("echo 2 > a");
-    ward.step("touch a; git status; git add a");
+    ward.step("touch a; git status");
     for (step, left) in [(3, "1\n"), (1, "0\n")] {
         assert_eq!(ward.json::<Merged>(&["undo"]).step, Some(step));
         assert_eq!(ward.read("a"), left);
