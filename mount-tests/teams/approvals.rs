@@ -150,3 +150,17 @@ fn a_flood_files_a_bounded_number_and_leaves_room_for_other_agents() {
     assert_eq!((filed.len(), &*filed[100].agent), (101, "b"));
     assert_eq!(ward.events(&["--denied"]).len(), 301);
 }
+
+#[test]
+fn an_agent_lists_only_its_own_approvals_and_decides_none() {
+    let (ward, b) = pair("view: {ask: [./deploy]}, agents: {a: {}, b: {}}", SEED);
+    assert_errno(fs::write(b.join("deploy/b"), ""), Errno::EACCES);
+    let script = r#"echo two > deploy/a
+        test "$(wardfs approvals --json | wc -l)" = 1 || exit 1
+        id=$(wardfs approvals --json | cut -d'"' -f4)
+        ! wardfs approve $id && ! wardfs deny $id && ! wardfs view set -c ../settings.yaml"#;
+    let said = ward.try_run(&["run", "--agent", "a", "--", "sh", "-c", script]);
+    said.exits(0);
+    assert!(said.to_string().contains("awaits approval"), "{said}");
+    assert_eq!(pending(&ward).len(), 2);
+}

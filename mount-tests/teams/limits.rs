@@ -142,3 +142,16 @@ fn a_rate_limit_slows_that_agent_and_no_other_and_no_read() {
     flood.finish();
     assert!(!ward.path("d/x999").exists());
 }
+
+#[test]
+fn an_agent_cannot_restore_its_way_past_a_limit() {
+    let ward = Sandbox::configured("limits: {max_size: 100KiB}", "truncate -s 60K a");
+    let run = |script| ward.try_run(&["run", "--", "sh", "-c", script]);
+    run("rm a").exits(0);
+    run("truncate -s 60K b").exits(0);
+    for restore in ["wardfs rollback base a", "wardfs undo --step 1"] {
+        let refused = run(restore);
+        assert!(refused.to_string().contains("max_size: 102400"), "{refused}");
+    }
+    run("rm b && wardfs rollback base a").exits(0);
+}

@@ -75,6 +75,9 @@ pub struct TaskSummary {
     pub changed: u64,
     pub ignored: u64,
     pub refusals: u64,
+    /// The ids of the approvals that it filed and that are still pending.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<String>,
     /// The snapshots of the tree as it found it and as it left it.
     pub before: String,
     pub after: String,

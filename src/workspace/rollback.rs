@@ -83,6 +83,10 @@ impl Workspace {
         changes.retain(|c| is_chosen(&c.path) || present_then.iter().any(|p| p.is_within(&c.path)));
         if let Some(agent) = &options.agent {
             confined::check_writable(state.policy.view_of(agent), [now, then], &changes)?;
+            let sides = changes.iter().map(|Change { path, before, after }| {
+                (path, [before, after].map(|item| item.as_ref().map(|item| &item.inode)))
+            });
+            state.require_room_for(agent, sides)?;
         }
         let is_whole = is_chosen(&RawPath::default());
         if !is_whole {

@@ -74,6 +74,9 @@ pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
     next.extend(
         (summary.refusals > 0).then(|| format!("see refusals with `{wardfs} log --denied`")),
     );
+    if !summary.approvals.is_empty() {
+        next.push(format!("decide what awaits approval with `{wardfs} approvals`"));
+    }
     next.extend(summary.root.as_ref().map(|_| format!("keep with `{wardfs} apply`")));
     next.extend(
         summary.parent.as_ref().map(|it| format!("merge with `wardfs -w {it} merge {workspace}`")),

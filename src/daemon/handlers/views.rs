@@ -40,9 +40,16 @@ impl Serve for SetView {
 }
 
 impl Serve for Approvals {
-    fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Vec<Approval>> {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target)
+    }
+
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Vec<Approval>> {
         let mut approvals = daemon.workspace(&self.target)?.approvals()?;
         approvals.retain(|approval| self.all || approval.status == ApprovalStatus::Pending);
+        if let Some(grant) = client.grant() {
+            approvals.retain(|approval| approval.agent == grant.agent);
+        }
         Ok(approvals)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::api::{FileDiff, TaskStarted, TaskSummary};
+use crate::api::{ApprovalStatus, FileDiff, TaskStarted, TaskSummary};
 use crate::daemon::Daemon;
 use crate::error::Result;
 use crate::inspect::{self, DiffOptions, Sink};
@@ -52,6 +52,10 @@ impl Daemon {
             let after = workspace.at(Some(&format!("@{after}")))?;
             ignored = inspect::diff(before, &after, &options, &mut counter)?.ignored;
         }
+        let mut approvals = workspace.approvals()?;
+        approvals.retain(|filed| {
+            filed.status == ApprovalStatus::Pending && filed.task_id.as_ref() == Some(&task.id)
+        });
         Ok(TaskSummary {
             workspace: workspace.identity.name.clone(),
             task_id: task.id.clone(),
@@ -61,6 +65,7 @@ impl Daemon {
             changed: counter.files,
             ignored,
             refusals: tally.refusals,
+            approvals: approvals.into_iter().map(|filed| filed.id).collect(),
             before: snapshot_id(task.before),
             after: snapshot_id(after),
             root,

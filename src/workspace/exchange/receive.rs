@@ -27,6 +27,11 @@ const FIRST_LINK_NUMBER: u64 = 1 << 62;
 pub trait Incoming {
     const DIRECTION: Direction;
 
+    /// Whether an agent asks for it, who is then held to its limits.
+    fn is_an_agents(&self) -> bool {
+        false
+    }
+
     /// It may be called more than once, and with the workspace's lock held.
     fn plan(&mut self, now: Frozen, terms: Terms) -> Result<Plan>;
 
@@ -95,6 +100,10 @@ impl Workspace {
         };
 
         let Plan { outcome, base, secrets, .. } = plan;
+        if incoming.is_an_agents() {
+            let sides = outcome.edits.iter().map(|e| (&e.path, [e.old.as_ref(), e.new.as_ref()]));
+            state.require_room_for(&how.origin.actor.agent, sides)?;
+        }
         self.reconfigure_locked(&mut state, how.origin, |config| {
             let all = BTreeSet::from_iter(config.view.secrets.iter().cloned().chain(secrets));
             config.view.secrets = Vec::from_iter(all);

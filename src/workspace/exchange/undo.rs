@@ -181,6 +181,10 @@ fn is_git_index(path: &RawPath) -> bool {
 impl Incoming for Reverse<'_> {
     const DIRECTION: Direction = Direction::Undo;
 
+    fn is_an_agents(&self) -> bool {
+        self.view.is_some()
+    }
+
     fn plan(&mut self, now: Frozen, terms: Terms) -> Result<Plan> {
         let (mut ours, mut all) = (Overlay::new(Stored::new(now)), Outcome::default());
         let mut edits = BTreeMap::<RawPath, Edit>::new();

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Ino, Tree};
 use crate::workspace::state::State;
-use crate::workspace::usage::{Cap, Scope};
+use crate::workspace::usage::Scope;
 
 /// An agent that has been idle may make this much of its allowance at once.
 const BURST: Duration = Duration::from_secs(1);
@@ -25,21 +25,6 @@ const BYTES_OF_A_FILE: u64 = 4096;
 pub struct Room {
     pub total: Usage,
     pub free: Usage,
-}
-
-impl Cap {
-    fn binds(&self, agent: &str) -> bool {
-        !matches!(&self.scope, Scope::WritableBy(other) if other != agent)
-    }
-
-    fn refusal(&self, key: &str, most: u64) -> Fault {
-        let rule = match &self.scope {
-            Scope::Whole => format!("{key}: {most}"),
-            Scope::WritableBy(agent) => format!("{key}: {most} (agent {agent})"),
-            Scope::Beneath(dir) => format!("{key}: {most} (cache {})", dir.encoded()),
-        };
-        Fault::Denied { errno: Errno::EDQUOT, rule, reason: None }
-    }
 }
 
 impl State {
@@ -111,13 +96,8 @@ impl Operation<'_> {
                 continue;
             }
             let after = named.plus(self.state.nameless_usage(&cap.scope)?).plus(need);
-            for (key, most, need, after) in [
-                ("max_size", cap.max_size, need.bytes, after.bytes),
-                ("max_files", cap.max_files, need.files, after.files),
-            ] {
-                if let Some(most) = most.filter(|&most| need > 0 && after > most) {
-                    return Err(cap.refusal(key, most));
-                }
+            if let Some(rule) = cap.rule_broken(need, after) {
+                return Err(Fault::Denied { errno: Errno::EDQUOT, rule, reason: None });
             }
         }
         Ok(())

@@ -3,99 +3,20 @@
 //! The tree is walked once, when a cap first matters. From then on each change adjusts the counts,
 //! and they are saved when the workspace leaves memory. Without caps nothing is counted.
 
+mod caps;
+#[cfg(test)]
+mod tests;
+
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::policy::Policy;
+pub use self::caps::{Cap, Scope};
 use super::state::State;
 use crate::api::Usage;
-use crate::config::{Class, Limits, WorkspaceConfig};
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::{Effects, Ino, Inode, Seq, Tree, TreeId, catalog};
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Scope {
-    Whole,
-    /// The paths that this agent may change. The cap binds only that agent.
-    WritableBy(String),
-    /// What is inside this directory.
-    Beneath(RawPath),
-}
-
-#[derive(Clone, Debug)]
-pub struct Cap {
-    pub scope: Scope,
-    pub max_size: Option<u64>,
-    pub max_files: Option<u64>,
-}
-
-impl Cap {
-    pub fn all_of(config: &WorkspaceConfig) -> Vec<Self> {
-        let limit = |scope, Limits { max_size, max_files, .. }| Self { scope, max_size, max_files };
-        let agents = config.agents.iter();
-        let agents =
-            agents.map(|(name, agent)| limit(Scope::WritableBy(name.clone()), agent.limits));
-        let caches = config.contract.caps().map(|(dir, most)| Self {
-            scope: Scope::Beneath(dir.clone()),
-            max_size: Some(most),
-            max_files: None,
-        });
-        let all = [limit(Scope::Whole, config.limits)].into_iter().chain(agents).chain(caches);
-        all.filter(|cap| cap.max_size.or(cap.max_files).is_some()).collect()
-    }
-}
-
-impl Usage {
-    /// Of a file, however many names it has. Holes count, as they would in a copy.
-    pub(super) fn of(inode: &Inode) -> Self {
-        Self { bytes: if inode.is_file() { inode.content.size } else { 0 }, files: 1 }
-    }
-
-    pub(super) fn plus(self, more: Self) -> Self {
-        Self { bytes: self.bytes.saturating_add(more.bytes), files: self.files + more.files }
-    }
-
-    pub(super) fn minus(self, less: Self) -> Self {
-        let files = self.files.saturating_sub(less.files);
-        Self { bytes: self.bytes.saturating_sub(less.bytes), files }
-    }
-}
-
-impl Policy {
-    pub fn covers(&self, scope: &Scope, path: &RawPath, is_dir: bool) -> bool {
-        match scope {
-            Scope::Whole => !path.is_empty(),
-            Scope::WritableBy(agent) => {
-                !path.is_empty() && self.view_of(agent).standing(path, is_dir).class() <= Class::Ask
-            }
-            Scope::Beneath(dir) => path != dir && path.is_within(dir),
-        }
-    }
-
-    /// True only if moving the directory leaves all that is beneath it in the same scopes.
-    fn moves_within_scopes(&self, from: &RawPath, to: &RawPath) -> bool {
-        self.caps.iter().all(|cap| match &cap.scope {
-            Scope::Whole => true,
-            Scope::WritableBy(agent) => self.view_of(agent).moves_freely(from, to),
-            Scope::Beneath(dir) => {
-                from.is_within(dir) == to.is_within(dir)
-                    && !dir.is_within(from)
-                    && !dir.is_within(to)
-            }
-        })
-    }
-
-    /// Whether counts made under the other policy hold under this one.
-    pub fn counts_as(&self, other: &Self) -> bool {
-        let is_same = |(own, theirs): (&Cap, &Cap)| match &own.scope {
-            Scope::WritableBy(agent) if !self.gives_same_view(other, agent) => false,
-            scope => *scope == theirs.scope,
-        };
-        self.caps.len() == other.caps.len() && self.caps.iter().zip(&other.caps).all(is_same)
-    }
-}
 
 /// One for each of the policy's caps.
 pub type Counts = SmallVec<[Usage; 2]>;
@@ -118,6 +39,28 @@ impl State {
             Some(counts) => Ok(counts.clone()),
             None => self.count().map(|counts| self.counts.insert(counts).clone()),
         }
+    }
+
+    /// For what an agent restores by its socket: each path, with what it holds and what it would.
+    pub fn require_room_for<'a>(
+        &mut self,
+        agent: &str,
+        changes: impl Iterator<Item = (&'a RawPath, [Option<&'a Inode>; 2])> + Clone,
+    ) -> Result<()> {
+        let policy = self.policy.clone();
+        for (cap, used) in policy.caps.iter().zip(self.counts()?).filter(|c| c.0.binds(agent)) {
+            let [old, new] = [0, 1].map(|side| {
+                let files = changes.clone().filter_map(|(path, sides)| Some((path, sides[side]?)));
+                let files =
+                    files.filter(|(path, file)| policy.covers(&cap.scope, path, file.is_dir()));
+                files.fold(Usage::default(), |sum, (_, file)| sum.plus(Usage::of(file)))
+            });
+            if let Some(rule) = cap.rule_broken(new.minus(old), used.plus(new).minus(old)) {
+                let error = Error::new(Reason::NotAllowed, format!("that would go past `{rule}`"));
+                return Err(error.hint("delete some files first, or ask the operator to run it"));
+            }
+        }
+        Ok(())
     }
 
     fn zero(&self) -> Counts {
@@ -239,40 +182,5 @@ impl State {
     pub fn counts_for_fork(&mut self, tree: TreeId, seq: Seq) -> Result<Option<Counts>> {
         let is_present = (tree, seq) == (self.id, self.head) && !self.edits.has_unsealed();
         is_present.then(|| self.counts()).transpose()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::home::Home;
-    use crate::workspace::Workspaces;
-    use crate::workspace::session::{Caller, NodeId, Session};
-
-    #[test]
-    fn neither_a_restart_nor_a_fork_counts_the_tree_again() {
-        let dir = tempfile::tempdir().unwrap();
-        let open = || Workspaces::open(&Home::new(dir.path())).unwrap();
-        let first = |all: &Workspaces| all.get(all.list().unwrap()[0].tree).unwrap();
-        let caller = Caller { uid: 0, gid: 0, origin: Arc::default() };
-        let limits = Limits { max_files: Some(9), ..Limits::default() };
-        let config = WorkspaceConfig { name: "demo".into(), limits, ..WorkspaceConfig::default() };
-        let workspaces = open();
-        workspaces.create(&config, &caller.origin, &mut |_| Ok(())).unwrap();
-        let watcher = crossbeam::channel::unbounded().0;
-        let session =
-            Session::new(workspaces.clone(), first(&workspaces), Default::default(), watcher);
-        session.unwrap().create(&caller, NodeId::TOP, b"a", 0o644, 0).unwrap();
-        workspaces.close().unwrap();
-        drop(workspaces);
-
-        let workspaces = open();
-        let parent = first(&workspaces);
-        let counted = Some(Counts::from_elem(Usage { bytes: 0, files: 1 }, 1));
-        assert_eq!(parent.state.lock().counts, counted);
-        let (fork, _) = workspaces.fork(&parent, "fork", None, &caller.origin).unwrap();
-        assert_eq!(fork.state.lock().counts, counted);
     }
 }
