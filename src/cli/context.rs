@@ -28,7 +28,8 @@ impl Context {
     }
 
     pub fn home(&self) -> Result<Home> {
-        Home::from_env()
+        // A container's user may have no home, and with an agent socket needs no store.
+        Home::from_env().or_else(|error| sandbox::agent_socket().map(Home::new).ok_or(error))
     }
 
     pub fn target(&self) -> Target {
