@@ -24,6 +24,7 @@ pub mod patch;
 pub mod path;
 mod process;
 pub mod reference;
+pub mod render;
 mod root;
 pub mod sandbox;
 pub mod store;

@@ -1,10 +1,13 @@
 //! Every operation is in the chain, with its process, and an edit to the chain shows.
 
 mod attribution;
+mod blaming;
 mod events;
 mod filters;
 mod proof;
 mod recording;
+mod reporting;
+mod tracing;
 mod verifying;
 
 use serde_json::Value;

@@ -75,6 +75,7 @@ requests! {
     // The record
     Record,
     Append,
+    Blame,
     // Upkeep
     Fsck,
     Gc,

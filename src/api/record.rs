@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::place::Target;
+use crate::path::RawPath;
+use crate::story;
 
 calls! {
     /// Appends events, one JSON object a line, all or none.
@@ -14,6 +16,19 @@ calls! {
         /// Waits until they are durable, and sends them back as blocks of whole lines.
         echo: bool,
     } -> (), Appended;
+
+    Blame { target: Target, path: RawPath, at: Option<String> } -> (), Blamed;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Blamed {
+    Lines(story::Blame),
+    /// For a file whose lines cannot be read: the events that wrote it, newest first.
+    Writes {
+        why: String,
+        writes: Vec<story::Author>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -36,7 +36,8 @@ impl Filter {
         self.matches_but_for_payload(linked)
             && allows(&self.paths, |top| names(event, top))
             && allows(&self.covered, |path| event.subtrees().iter().any(|top| path.is_within(top)))
-            && (allows(&self.tools, is_tool)
+            && ((self.tools.is_empty() && self.calls.is_empty())
+                || self.tools.iter().any(is_tool)
                 || origin.parent_seq().is_some_and(|parent| self.calls.contains(&parent)))
             && allows(&self.errors, |error| {
                 let error = error.to_lowercase();

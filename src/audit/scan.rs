@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-use super::bloom::{Query, block_of, may_match};
+use super::bloom::{BLOCK_EVENTS, Query, block_of, may_match};
 use super::filter::Filter;
 use super::reader::{MAX_SEQ, Order, Reader};
 use super::rows::{Decoder, Row, Stored};
@@ -17,6 +17,8 @@ pub struct Scan<'a> {
     queries: Vec<Query>,
     order: Order,
     unread: RangeInclusive<u64>,
+    /// How many events the next read takes. It starts small, since many scans want only one.
+    stride: u64,
     decoder: Decoder,
     /// The rest of the last block, oldest first. Large payloads are loaded one at a time.
     ready: VecDeque<(u64, Result<Row>)>,
@@ -60,7 +62,7 @@ impl<'a> Scan<'a> {
         let queries = filters.iter().map(Query::new).collect();
         let unread = 1.max(*seqs.start())..=MAX_SEQ.min(*seqs.end());
         let (decoder, ready) = Default::default();
-        Self { reader, filters, queries, order, unread, decoder, ready }
+        Self { reader, filters, queries, order, unread, stride: 16, decoder, ready }
     }
 
     fn advance(&mut self) -> Result<()> {
@@ -71,8 +73,16 @@ impl<'a> Scan<'a> {
             return Ok(());
         };
         let block = block_of(seq);
-        let seqs = *block.start().max(self.unread.start())..=*block.end().min(self.unread.end());
-        self.pass(&block);
+        let seqs = match self.order {
+            Order::OldestFirst => {
+                seq..=(seq + self.stride).min(*block.end()).min(*self.unread.end())
+            }
+            Order::NewestFirst => {
+                seq.saturating_sub(self.stride).max(*block.start()).max(*self.unread.start())..=seq
+            }
+        };
+        self.stride = BLOCK_EVENTS.min(self.stride * 2);
+        self.pass(&seqs);
         let Self { reader, filters, decoder, ready, .. } = self;
         let wants = |kind: &str| filters.iter().any(|filter| filter.allows_kind(kind));
         decoder.read(reader, seqs, wants, |seq, row| {
@@ -111,10 +121,10 @@ impl<'a> Scan<'a> {
         })
     }
 
-    fn pass(&mut self, block: &RangeInclusive<u64>) {
+    fn pass(&mut self, done: &RangeInclusive<u64>) {
         self.unread = match self.order {
-            Order::OldestFirst => block.end() + 1..=*self.unread.end(),
-            Order::NewestFirst => *self.unread.start()..=block.start() - 1,
+            Order::OldestFirst => done.end() + 1..=*self.unread.end(),
+            Order::NewestFirst => *self.unread.start()..=done.start() - 1,
         };
     }
 

@@ -1,15 +1,23 @@
 //! What an auditor asks of a record. Answers are typed data, which front ends render.
 
+mod blame;
 mod bounds;
 mod corrections;
+mod entry;
 mod evidence;
 mod fold;
 mod renames;
+mod report;
 mod selection;
+mod trace;
 mod words;
 
+pub use blame::{Author, Blame, Line, Past, Stay, blame, writes};
 pub use corrections::Corrections;
+pub use entry::Entry;
 pub use evidence::{Evidence, sign_head};
 pub use fold::{Fold, Folder};
+pub use report::{Alert, AlertKind, Group, Note, Report, StepReport, Usage, report};
 pub use selection::{Query, Selection};
-pub use words::{count, describe, process};
+pub use trace::{Read, Trace, trace};
+pub use words::{clip, count, describe, describe_at_length, process};

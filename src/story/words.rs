@@ -51,7 +51,15 @@ pub fn process(actor: &Actor) -> String {
 }
 
 /// The path and what matters most about the event; `--json` has the rest.
-pub fn describe(Linked { event, origin, .. }: &Linked) -> String {
+pub fn describe(linked: &Linked) -> String {
+    describe_within(linked, MOST_CHARACTERS)
+}
+
+pub fn describe_at_length(linked: &Linked) -> String {
+    describe_within(linked, 2000)
+}
+
+fn describe_within(Linked { event, origin, .. }: &Linked, most: usize) -> String {
     if kind::ALL.contains(&&*event.kind) {
         return describe_own(event);
     }
@@ -60,7 +68,7 @@ pub fn describe(Linked { event, origin, .. }: &Linked) -> String {
         corrected.map(|seq| format!("of event {seq}:")),
         event.payload.text("tool").map(|tool| clip(tool, MOST_CHARACTERS)),
         (event.outcome != Outcome::Ok).then(|| event.outcome.name().into()),
-        Some(clip(&said(event), MOST_CHARACTERS)).filter(|said| !said.is_empty()),
+        Some(clip(&said(event), most)).filter(|said| !said.is_empty()),
     ];
     Vec::from_iter(words.into_iter().flatten()).join(" ")
 }

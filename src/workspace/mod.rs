@@ -17,6 +17,7 @@ mod lifecycle;
 mod live;
 mod locks;
 mod lookups;
+mod past;
 mod policy;
 mod recording;
 mod registry;

@@ -3,6 +3,7 @@
 mod apply;
 mod approvals;
 mod archive;
+mod blame;
 mod checkpoint;
 mod create;
 mod destroy;
@@ -20,6 +21,7 @@ mod merge;
 mod mount;
 mod pin;
 mod record;
+mod report;
 mod rollback;
 pub mod run;
 mod serve;
@@ -30,6 +32,7 @@ mod status;
 mod stop;
 mod sync;
 mod task;
+mod trace;
 mod undo;
 mod unmount;
 mod verify;
@@ -123,6 +126,12 @@ pub enum Command {
     Explain(explain::Args),
     /// Print the record: who did what, oldest first
     Log(log::Args),
+    /// Show why an event happened: its tool call, plan and prompt, and what had been read
+    Trace(trace::Args),
+    /// Show who wrote each line of a file
+    Blame(blame::Args),
+    /// Tell a task's story, in Markdown or HTML
+    Report(report::Args),
     /// Add prompts, plans, tool calls and other events to the record, from standard input
     Record(record::Args),
     /// Print a signed head of the record, to keep elsewhere for `verify --checkpoint`
@@ -183,6 +192,9 @@ impl Command {
             Self::Deny(args) => approvals::deny(args, context),
             Self::Explain(args) => explain::run(args, context),
             Self::Log(args) => log::run(args, context),
+            Self::Trace(args) => trace::run(args, context),
+            Self::Blame(args) => blame::run(args, context),
+            Self::Report(args) => report::run(args, context),
             Self::Record(args) => record::run(args, context),
             Self::Checkpoint => checkpoint::run(context),
             Self::Verify(args) => verify::run(args, context),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Client, Daemon, Grant, Serve};
-use crate::api::{Append, Appended, Place, Record, RecordInfo, Target};
+use crate::api::{Append, Appended, Blame, Blamed, Place, Record, RecordInfo, Target};
 use crate::audit::{Encoder, Filter, Order, Reader};
 use crate::error::Result;
 use crate::home::Home;
@@ -70,6 +70,14 @@ impl Serve for Append {
         }
         let event_id = seq.map(|seq| encoder.event_id(seq).to_string());
         Ok(Appended { events: seqs.end - seqs.start, seq, event_id })
+    }
+}
+
+impl Serve for Blame {
+    fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Blamed> {
+        let workspace = daemon.workspace(&self.target)?;
+        let path = daemon.place(&workspace, &self.target).resolve(&self.path)?;
+        daemon.workspaces.blame(&workspace, path, self.at.as_deref())
     }
 }
 

@@ -1,0 +1,107 @@
+//! A task's report, and hostile text in every output.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::SAY;
+use crate::harness::Sandbox;
+
+fn alerts(report: &Value) -> Vec<&str> {
+    report["alerts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|alert| alert["kind"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_report_joins_calls_with_results_and_raises_alerts_only_for_cause() {
+    let ward = Sandbox::mounted("touch .env keep {1..25}.txt");
+    ward.sh(&format!(
+        r#"{SAY}
+        spend() {{ say model_call {{}} '"metadata":{{"model":"m","tokens":{{"input":7,"output":3}},"cost":'$1'}}'; }}
+        attempt() {{ say tool_call '{{"tool":"make","args":"'$1'"}}'; say tool_result '{{"error":"no rule"}}'; }}
+        wardfs task start calm
+        spend 1; spend 1; spend 1; spend 4; attempt a; attempt b; attempt a
+        say tool_call '{{"tool":"edit"}}'
+        touch {{1..30}}.tmp; rm *.tmp; echo > keep; mkdir a; echo > a/new; mv a b; fails cat .env
+        say tool_result '"fine"' '"metadata":{{"latency_ms":40}}'
+        wardfs task end
+        wardfs task start wild
+        rm *.txt; for _ in {{1..12}}; do fails cat .env; done
+        attempt a; attempt a; attempt a; attempt a; spend 1; spend 1; spend 1; spend 9
+        wardfs task end --failed"#
+    ));
+    let calm: Value = ward.json(&["report", "--task", "calm"]);
+    assert!(alerts(&calm).is_empty(), "{calm}");
+    assert_eq!(
+        (&calm["state"], &calm["tokens"], &calm["cost"]),
+        (&json!("done"), &json!(40), &json!(7.0))
+    );
+    let change = |path, status| json!({"path": path, "status": status});
+    let changes =
+        json!([change("b", "added"), change("b/new", "added"), change("keep", "modified")]);
+    let edit = &calm["steps"][3];
+    assert_eq!((&calm["changes"], &edit["changes"]), (&changes, &changes));
+    assert_eq!((&edit["result"]["text"], &edit["duration_ms"]), (&json!("fine"), &json!(40)));
+    assert_eq!(
+        (&calm["failures"][0]["cause"], &calm["failures"][0]["count"]),
+        (&json!("no rule"), &json!(3))
+    );
+    assert_eq!((&calm["refusals"][0]["count"], &edit["refusals"]), (&json!(1), &json!(1)));
+
+    let wild: Value = ward.json(&["report"]);
+    assert_eq!(alerts(&wild), ["mass_deletion", "refusal_burst", "failing_loop", "cost_spike"]);
+    assert_eq!(wild["state"], "failed");
+    ward.sh("wardfs log --json --task wild | wardfs report --file - | cmp - <(wardfs report)");
+    ward.try_run(&["report", "--task", "none"]).exits(2);
+}
+
+#[test]
+fn hostile_text_stays_text_in_every_output() {
+    let ward = Sandbox::mounted("");
+    let text = "=1+1 <script>x<img src=y> ![a](b) | \u{1b}[2J\u{9b}\u{202e}\n# title";
+    let task = text.replace(char::is_control, "");
+    let line = |kind| {
+        let payload = json!({"tool": text, "error": text, text: text});
+        json!({"type": kind, "task_id": task, "payload": payload, "metadata": {"model": text}})
+    };
+    let record = |kinds: &[&'static str]| {
+        let lines = String::from_iter(kinds.iter().map(|&kind| format!("{}\n", line(kind))));
+        fs::write(ward.dir.join("lines"), lines).unwrap();
+        ward.sh("wardfs record < ../lines")
+    };
+    let mut outputs = vec![record(&["prompt", "tool_call"])];
+    fs::write(ward.path(text), text).unwrap();
+    ward.read(text);
+    outputs.push(record(&["tool_result"]));
+    let last = ward.events(&[]).pop().unwrap().seq.to_string();
+    let [markdown, html] = ["md", "html"].map(|format| ward.run(&["report", "--format", format]));
+    for document in [&markdown, &html] {
+        assert!(
+            document.contains("&lt;script&gt;")
+                && !document.contains("<script")
+                && !document.contains("<img")
+        );
+    }
+    assert!(
+        !markdown.contains("![") && !markdown.contains("\n# title") && !markdown.contains(") | \\")
+    );
+    let csv = ward.run(&["log", "--csv"]);
+    assert!(csv.contains(",'=1+1") && !csv.contains(",=") && !csv.contains(",\"="), "{csv}");
+
+    outputs.extend([markdown, html, csv]);
+    for command in
+        [&["log"][..], &["log", "--fold"], &["trace", &last], &["blame", text], &["report"]]
+    {
+        outputs.extend([ward.run(command), ward.run(&[command, &["--json"]].concat())]);
+    }
+    for output in outputs {
+        assert!(
+            output.contains("=1+1") && !output.contains(['\u{1b}', '\u{9b}', '\u{202e}']),
+            "{output}"
+        );
+    }
+}

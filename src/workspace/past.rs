@@ -1,0 +1,98 @@
+//! Gives `blame` the versions that are still stored, and never a stand-in for one that is not.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::{Held, Workspace, Workspaces};
+use crate::api::Blamed;
+use crate::audit::{ContentId, Reader};
+use crate::error::{Error, Reason, Result};
+use crate::path::RawPath;
+use crate::store::{Digest, IMPORT_SEQ, Inode, Seq, Tree, catalog};
+use crate::story::{self, Past, Stay};
+
+const MAX_BLAMED_BYTES: u64 = 32 << 20;
+
+impl Workspace {
+    /// The last state among `seqs` that is kept.
+    fn kept_among(self: &Arc<Self>, seqs: RangeInclusive<Seq>) -> Option<Held> {
+        let state = &mut *self.state.lock();
+        let snapshot = state.snapshots.range(seqs.clone()).next_back().map(|(&seq, _)| seq);
+        let mut choices = [Some(*seqs.end()), snapshot, Some(IMPORT_SEQ)].into_iter().flatten();
+        let seq = choices.find(|&seq| seqs.contains(&seq) && state.is_kept(seq))?;
+        Some(self.hold(state, state.id, seq))
+    }
+}
+
+fn inode_at(state: &Held, path: &RawPath) -> Result<Option<Inode>> {
+    let mut tree = state.tree();
+    tree.resolve(path)?.map(|ino| tree.inode(ino)).transpose()
+}
+
+impl Past for Workspaces {
+    fn record(&self, workspace: &str) -> Result<Reader> {
+        Reader::open(&self.store.home().audit_db(workspace))
+    }
+
+    fn contents(&self, stays: &[Stay], id: Option<ContentId>) -> Result<Option<Vec<u8>>> {
+        // A small file's id names its chunk, which any other version may have kept in the store.
+        if let Some(ContentId::Sha256(hash)) = id
+            && let Ok(bytes) = self.store.chunks().get(&Digest(hash))
+        {
+            return Ok(Some(bytes));
+        }
+        for Stay { workspace, path, seqs } in stays {
+            let listed = self.store.database().read(|db| catalog::by_name_or_id(db, workspace))?;
+            let workspace = listed.first().and_then(|listed| self.get(listed.tree).ok());
+            let Some(state) = workspace.and_then(|found| found.kept_among(seqs.clone())) else {
+                continue;
+            };
+            let content = inode_at(&state, path)?.unwrap_or_default().content;
+            if id.is_none_or(|id| id == content.id()) && content.size <= MAX_BLAMED_BYTES {
+                return content.read_all(state.chunks()).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Workspaces {
+    pub fn blame(
+        &self,
+        workspace: &Arc<Workspace>,
+        path: RawPath,
+        at: Option<&str>,
+    ) -> Result<Blamed> {
+        let state = workspace.at(at)?;
+        let refuse = |why: &str, hint: &str| {
+            Error::new(Reason::UnknownPath, format!("{path} {why}")).hint(hint)
+        };
+        if state.id.is_base() {
+            return Err(refuse("has no history in base", "give a snapshot, an event or a time"));
+        }
+        let missing = || {
+            refuse(
+                "does not exist",
+                "for a file that is gone, give --at REF or see `wardfs log --path`",
+            )
+        };
+        let inode = inode_at(&state, &path)?.ok_or_else(missing)?;
+        if !inode.is_file() {
+            return Err(refuse("is not a regular file", "`wardfs log --path` shows its history"));
+        }
+        self.store.checkpoint()?;
+        let (id, seq) = (&workspace.identity.id, state.seq);
+        if inode.content.size > MAX_BLAMED_BYTES {
+            return self.blame_whole(id, path, seq, "it is over 32 MiB");
+        }
+        let text = inode.content.read_all(state.chunks())?;
+        if text.contains(&0) {
+            return self.blame_whole(id, path, seq, "it is not text");
+        }
+        Ok(Blamed::Lines(story::blame(self, id, path, seq, text)?))
+    }
+
+    pub fn blame_whole(&self, id: &str, path: RawPath, seq: Seq, why: &str) -> Result<Blamed> {
+        Ok(Blamed::Writes { why: why.into(), writes: story::writes(self, id, path, seq)? })
+    }
+}
