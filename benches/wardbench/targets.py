@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .contenders import EXT4, GIT, LOGGEDFS, OVERLAY, SANDFS, WARDFS
 from .results import Results
-from .suites import files, footprint, growth
+from .suites import audit, files, footprint, growth
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -79,7 +79,7 @@ class Figure:
 
 
 def judge(results: Results) -> list[Verdict]:
-    groups = (_files, _builds_and_large_files, _snapshots, _teams, _footprint, _growth)
+    groups = (_files, _builds_and_large_files, _snapshots, _teams, _footprint, _audit, _growth)
     return [verdict for group in groups for verdict in group(results)]
 
 
@@ -155,6 +155,15 @@ def _record(results: Results, case: str) -> Iterator[Verdict]:
     yield Figure(results, case, "verify-rate").at_least(500_000, "/s")
     for phase in footprint.LOG_FILTERS:
         yield Figure(results, case, phase).at_most(0.100, "s")
+
+
+def _audit(results: Results) -> Iterator[Verdict]:
+    yield Figure(results, "audit/pipe", "rate").at_least(50_000, "/s")
+    for phase in audit.QUESTIONS:
+        yield Figure(results, "audit/questions", phase).at_most(0.2, "s")
+    yield Figure(results, "audit/questions", "record-per-event").at_most(120, "B")
+    for phase in ("export-json-rss", "export-csv-rss"):
+        yield Figure(results, "audit/questions", phase).at_most(32 * MIB, "B")
 
 
 def _growth(results: Results) -> Iterator[Verdict]:

@@ -1,9 +1,9 @@
 """Every suite, in the order of the report."""
 
-from . import builds, files, footprint, growth, large, session, snapshots, teams
+from . import audit, builds, files, footprint, growth, large, session, snapshots, teams
 
 ALL = {
     module.SUITE.name: module.SUITE
-    for module in (files, builds, large, snapshots, session, teams, footprint, growth)
+    for module in (files, builds, large, snapshots, session, teams, footprint, audit, growth)
 }
-DEFAULT = [name for name in ALL if name != growth.SUITE.name]
+DEFAULT = [name for name in ALL if name not in (audit.SUITE.name, growth.SUITE.name)]
