@@ -7,6 +7,7 @@ mod filters;
 mod proof;
 mod recording;
 mod reporting;
+mod resuming;
 mod tracing;
 mod verifying;
 

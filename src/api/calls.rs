@@ -45,7 +45,13 @@ calls! {
         lazy: bool,
     } -> (), Unmounted;
 
-    Snapshot { target: Target, label: Option<String>, pin: bool } -> (), SnapshotInfo;
+    Snapshot {
+        target: Target,
+        label: Option<String>,
+        pin: bool,
+        /// The agent's own state, which makes it a checkpoint.
+        state_base64: Option<String>,
+    } -> (), SnapshotInfo;
 
     /// Oldest first.
     Snapshots { target: Target } -> SnapshotInfo, ();

@@ -60,6 +60,7 @@ requests! {
     Snapshots,
     Pin,
     Rollback,
+    Resume,
     // The three-way merge
     Sync,
     Apply,

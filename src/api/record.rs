@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::place::Target;
+use super::{Approval, RolledBack};
 use crate::path::RawPath;
 use crate::story;
 
@@ -18,6 +19,39 @@ calls! {
     } -> (), Appended;
 
     Blame { target: Target, path: RawPath, at: Option<String> } -> (), Blamed;
+
+    /// Its items are those of a rollback.
+    Resume { target: Target, from: Option<String>, dry_run: bool } -> RawPath, Resumed;
+}
+
+/// How to go on from a checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resumed {
+    pub checkpoint: String,
+    pub label: Option<String>,
+    /// The checkpoint's event.
+    pub cursor: u64,
+    pub task_id: Option<String>,
+    pub step: Option<u64>,
+    pub next_step: u64,
+    pub cut_short: Vec<story::CutStep>,
+    pub parent: Option<String>,
+    /// Oldest first.
+    pub recovery_chain: Vec<Recovery>,
+    /// Those that were pending then.
+    pub approvals: Vec<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_base64: Option<String>,
+    #[serde(flatten)]
+    pub rollback: RolledBack,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recovery {
+    /// Of the `resume` event.
+    pub seq: u64,
+    pub from: String,
+    pub by: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -45,6 +45,7 @@ pub mod kind {
     pub const ROLLBACK: &str = "rollback";
     /// Only refused ones, on an agent socket.
     pub const REQUEST: &str = "request";
+    pub const RESUME: &str = "resume";
     pub const TASK_START: &str = "task_start";
     pub const TASK_END: &str = "task_end";
     pub const FORK: &str = "fork";
@@ -66,6 +67,7 @@ pub mod kind {
         OPEN, LIST, LOOKUP, CREATE, WRITE, TRUNCATE, SETATTR, MKDIR, RMDIR, UNLINK, RENAME, LINK,
         SYMLINK, IMPORT, MOUNT, UNMOUNT, SNAPSHOT, PIN, ROLLBACK, TASK_START, TASK_END, REQUEST,
         EXPIRE, ARCHIVE, REVIVE, DESTROY,
+        RESUME,
         VIEW, APPROVE, DENY,
         FORK, SYNC, APPLY, MERGE, UNDO, REDO,
     ];

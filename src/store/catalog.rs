@@ -102,6 +102,8 @@ pub struct Snapshot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     Manual,
+    /// Holds an agent's state too.
+    Checkpoint,
     Interval,
     Rollback,
     /// Taken by itself, before a sync changes files.
@@ -120,6 +122,7 @@ impl Cause {
     pub fn name(self) -> &'static str {
         match self {
             Self::Manual => "manual",
+            Self::Checkpoint => "checkpoint",
             Self::Interval => "interval",
             Self::Rollback => "rollback",
             Self::Step => "step",

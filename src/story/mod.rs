@@ -1,5 +1,6 @@
 //! What an auditor asks of a record. Answers are typed data, which front ends render.
 
+mod attempt;
 mod blame;
 mod bounds;
 mod corrections;
@@ -12,6 +13,7 @@ mod selection;
 mod trace;
 mod words;
 
+pub use attempt::{Attempt, CutStep};
 pub use blame::{Author, Blame, Line, Past, Stay, blame, writes};
 pub use corrections::Corrections;
 pub use entry::Entry;

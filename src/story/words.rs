@@ -118,6 +118,9 @@ impl Words<'_> {
                 self.words.extend(automatic.map(|cause| format!("({cause})")));
                 self.flags(&["pinned"])
             }
+            kind::RESUME => {
+                self.value("from", "from ").value("next_step", "at step ").flags(&["degraded"])
+            }
             kind::PIN if self.is_set("pinned") => self.value("id", ""),
             kind::PIN => self.value("id", "unpinned "),
             kind::ROLLBACK => {

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod base;
+mod checkpoints;
 pub mod confined;
 mod create;
 mod directory;
@@ -38,6 +39,7 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
+pub use self::checkpoints::{MAX_STATE_BYTES, Resumer};
 pub use self::exchange::{ApplyOptions, MergeOptions, Undoing, Vet};
 pub use self::handles::HandleId;
 pub use self::history::Held;

@@ -11,6 +11,7 @@ use crate::api::SnapshotInfo;
 use crate::audit::{Origin, Payload, kind};
 use crate::error::{Error, Reason, Result};
 use crate::reference::{check_label, snapshot_id};
+use crate::store::Seq;
 use crate::store::catalog::{Cause, Snapshot};
 
 impl State {
@@ -21,6 +22,18 @@ impl State {
         cause: Cause,
         pinned: bool,
         origin: &Arc<Origin>,
+    ) -> Result<Snapshot> {
+        self.snapshot_with(label, cause, pinned, origin, |_, _| Ok(()))
+    }
+
+    /// `more` adds to its event, given its seq.
+    pub fn snapshot_with(
+        &mut self,
+        label: Option<String>,
+        cause: Cause,
+        pinned: bool,
+        origin: &Arc<Origin>,
+        more: impl FnOnce(Seq, &mut Commit) -> Result<()>,
     ) -> Result<Snapshot> {
         self.seal_all()?;
         self.thin_snapshots()?;
@@ -33,6 +46,7 @@ impl State {
         let snapshot = Snapshot { seq, micros: 0, label, cause, pinned };
         let mut commit = Commit::new(kind::SNAPSHOT, payload, origin);
         commit.effects.snapshot = Some(snapshot.clone());
+        more(seq, &mut commit)?;
         self.commit(commit)?;
         self.changes_since_snapshot = 0;
         self.last_change.get_or_insert(seq);
@@ -117,6 +131,7 @@ pub fn describe(snapshot: &Snapshot) -> SnapshotInfo {
     let kept = match snapshot.cause {
         _ if snapshot.pinned => "pinned",
         Cause::Manual => "taken on request",
+        Cause::Checkpoint => "a checkpoint to resume from",
         Cause::Interval => "taken by snapshot_interval",
         Cause::Step => "bounds a task or a step",
         Cause::Rollback => "reverses a rollback",

@@ -105,7 +105,7 @@ def questions(trial: Trial) -> None:
             with trial.stopwatch(phase):
                 printed = wardfs.command("trace", str(line["seq"]), "--json")
             chain = [link["type"] for link in json.loads(printed)["chain"]]
-            expect("the chain", chain, ["task_start", "prompt", "tool_call"])
+            expect("the chain", chain, ["prompt", "tool_call"])
     for phase in EXPORTS:
         export(trial, phase)
     events = wardfs.status()["head_seq"]

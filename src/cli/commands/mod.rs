@@ -22,6 +22,7 @@ mod mount;
 mod pin;
 mod record;
 mod report;
+mod resume;
 mod rollback;
 pub mod run;
 mod serve;
@@ -96,6 +97,8 @@ pub enum Command {
     Unpin(pin::Args),
     /// Bring an earlier state back, and print the snapshot that reverses this
     Rollback(rollback::Args),
+    /// Restore a checkpoint, and return the agent's state and the step to go on from
+    Resume(resume::Args),
     /// Take back one step or one agent's changes, and keep the rest
     Undo(undo::Args),
     /// Bring back what the last undo took
@@ -176,6 +179,7 @@ impl Command {
             Self::Snapshots => snapshots::run(context),
             Self::Pin(args) => pin::run(args, true, context),
             Self::Unpin(args) => pin::run(args, false, context),
+            Self::Resume(args) => resume::run(args, context),
             Self::Rollback(args) => rollback::run(args, context),
             Self::Undo(args) => undo::run(args, context),
             Self::Redo(flags) => undo::redo(flags, context),

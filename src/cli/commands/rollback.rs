@@ -36,12 +36,7 @@ pub struct Args {
 pub fn run(Args { to, paths, dry_run, touch }: Args, context: &mut Context) -> Result<Exit> {
     let paths = paths.iter().map(RawPath::from).collect();
     let call = Rollback { target: context.target(), to, paths, dry_run, touch };
-    let result = context.client()?.stream(call, |part| {
-        if let Part::Item(moved) = part {
-            drop(moved.as_path().symlink_metadata());
-        }
-        Ok(())
-    })?;
+    let result = context.client()?.stream(call, look_up_moved)?;
     context.report(&result, |out| {
         let what = format!("{} to @{}", count(result.changes.len() as u64, "path"), result.to);
         match &result.undo {
@@ -59,4 +54,11 @@ pub fn run(Args { to, paths, dry_run, touch }: Args, context: &mut Context) -> R
             }
         }
     })
+}
+
+pub(super) fn look_up_moved(part: Part<RawPath>) -> Result<()> {
+    if let Part::Item(moved) = part {
+        drop(moved.as_path().symlink_metadata());
+    }
+    Ok(())
 }

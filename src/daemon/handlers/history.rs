@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Pin, Rollback, RolledBack, Snapshot, SnapshotInfo, Snapshots};
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::inspect::Sink;
-use crate::workspace::{RollbackOptions, describe_snapshot};
+use crate::workspace::{RollbackOptions, Workspace, describe_snapshot};
 
 impl Serve for Snapshot {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
@@ -18,7 +20,18 @@ impl Serve for Snapshot {
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<SnapshotInfo> {
         let workspace = daemon.workspace(&self.target)?;
-        Ok(describe_snapshot(&workspace.snapshot(self.label, self.pin, &client.origin()?)?))
+        let Some(state) = self.state_base64 else {
+            return Ok(describe_snapshot(&workspace.snapshot(
+                self.label,
+                self.pin,
+                &client.origin()?,
+            )?));
+        };
+        let state = BASE64_STANDARD
+            .decode(state)
+            .map_err(|_| Error::new(Reason::BadUsage, "the state is not base 64"))?;
+        let by = daemon.resumer(&workspace, client)?;
+        Ok(describe_snapshot(&workspace.checkpoint(self.label, self.pin, &state, &by)?))
     }
 }
 
@@ -51,10 +64,21 @@ impl Serve for Rollback {
         let agent = client.grant().map(|grant| grant.agent.clone());
         let options = RollbackOptions { paths, dry_run: self.dry_run, touch: self.touch, agent };
         let report = workspace.rollback(&self.to, &options, &client.origin()?)?;
-        let mounts = daemon.mounts.of(&workspace.identity.id);
+        daemon.send_moved(&workspace, &report, client).map(|()| report)
+    }
+}
+
+impl Daemon {
+    pub(super) fn send_moved(
+        &self,
+        workspace: &Workspace,
+        report: &RolledBack,
+        client: &mut Client,
+    ) -> Result<()> {
+        let mounts = self.mounts.of(&workspace.identity.id);
         for mount in mounts.iter().filter(|mount| mount.at.is_none()) {
             report.moved.iter().try_for_each(|dir| client.item(&mount.path.join(dir)))?;
         }
-        Ok(report)
+        Ok(())
     }
 }

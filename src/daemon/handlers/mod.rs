@@ -1,5 +1,6 @@
 //! What the daemon does for each call.
 
+mod checkpoints;
 mod exchange;
 mod history;
 mod lifecycle;

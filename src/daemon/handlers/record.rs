@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Append, Appended, Blame, Blamed, Place, Record, RecordInfo, Target};
-use crate::audit::{Encoder, Filter, Order, Reader};
+use crate::audit::{Actor, Encoder, Filter, Order, Reader};
 use crate::error::Result;
 use crate::home::Home;
 use crate::inspect::Sink;
@@ -56,12 +56,12 @@ impl Serve for Append {
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Appended> {
         let workspace = daemon.workspace(&self.target)?;
-        let mut actor = client.origin()?.actor.clone();
-        let confined_to = client.grant().map(|grant| grant.lane.clone());
-        if confined_to.is_none() {
-            actor.agent = daemon.likely_agent(&workspace).unwrap_or(actor.agent);
-        }
-        let recorder = Recorder { actor, confined_to };
+        let actor = Actor {
+            agent: daemon.agent_served(&workspace, client)?,
+            ..client.origin()?.actor.clone()
+        };
+        let recorder =
+            Recorder { actor, confined_to: client.grant().map(|grant| grant.lane.clone()) };
         let seqs = workspace.append(&self.lines, self.lines_before.saturating_add(1), &recorder)?;
         drop(self.lines);
         let (encoder, seq) = (Encoder::new(&workspace.identity), seqs.clone().next_back());
@@ -82,21 +82,24 @@ impl Serve for Blame {
 }
 
 impl Daemon {
-    /// The one agent that has tasks open, else the one that has mounts, else the default.
-    fn likely_agent(&self, workspace: &Workspace) -> Option<String> {
-        let working = BTreeSet::from_iter(
-            workspace
-                .open_steps()
-                .into_iter()
-                .filter(|open| open.is_task())
-                .map(|open| open.step.agent),
-        );
-        let mounted = BTreeSet::from_iter(
-            self.mounts.of(&workspace.identity.id).into_iter().map(|mount| mount.agent),
-        );
+    /// The agent that a call is about: its socket's, else the one that has tasks open, else the one
+    /// that has mounts, else the default.
+    pub(super) fn agent_served(
+        &self,
+        workspace: &Workspace,
+        client: &mut Client,
+    ) -> Result<String> {
+        if let Some(grant) = client.grant() {
+            return Ok(grant.agent.clone());
+        }
+        let tasks = workspace.open_steps().into_iter().filter(|open| open.is_task());
+        let mounts = self.mounts.of(&workspace.identity.id).into_iter();
+        let working = BTreeSet::from_iter(tasks.map(|open| open.step.agent));
+        let mounted = BTreeSet::from_iter(mounts.map(|mount| mount.agent));
         let only = [working, mounted].into_iter().find(|agents| agents.len() == 1);
         let default = || Some(workspace.config().agent_named(None).ok()?.name);
-        only.and_then(|mut agents| agents.pop_first()).or_else(default)
+        let agent = only.and_then(|mut agents| agents.pop_first()).or_else(default);
+        Ok(agent.unwrap_or(client.origin()?.actor.agent.clone()))
     }
 
     fn echo(&self, workspace: &Workspace, seqs: Range<u64>, out: &mut impl Sink<()>) -> Result<()> {
