@@ -53,11 +53,21 @@ fn assert_explains_the_price(ward: &Sandbox, write: &Value) {
 }
 
 #[test]
-fn the_price_question_is_answered() {
+fn the_price_question_is_answered_in_an_archive() {
     let ward = quoted();
+    ward.run(&["archive"]);
     let lines: Vec<Value> = ward.json_lines(&["blame", "quote.md"]);
     assert_eq!((&lines[0]["by_user"], &lines[1]["text"]), (&true.into(), &"price: 90".into()));
     assert_explains_the_price(&ward, &lines[1]);
+}
+
+#[test]
+fn the_price_question_is_answered_after_a_destroy_but_for_the_contents() {
+    let ward = quoted();
+    ward.run(&["destroy", "--force"]);
+    let writes: Vec<Value> = ward.json_lines(&["-w", "demo", "blame", "quote.md"]);
+    assert_eq!(writes.len(), 1);
+    assert_explains_the_price(&ward, &writes[0]);
 }
 
 #[test]

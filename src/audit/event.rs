@@ -13,7 +13,7 @@ use crate::path::RawPath;
 pub mod kind {
     /// Whether an event of this type carries a signature over the chain up to it.
     pub fn is_signed(kind: &str) -> bool {
-        matches!(kind, UNMOUNT | TASK_END | "archive" | "destroy")
+        matches!(kind, UNMOUNT | TASK_END | ARCHIVE | DESTROY)
     }
 
     pub const OPEN: &str = "open";

@@ -142,6 +142,7 @@ impl Workspace {
         dry_run: bool,
         by: &Resumer,
     ) -> Result<Resumed> {
+        self.state.lock().check_phase(!dry_run)?;
         self.settle()?;
         self.store.checkpoint()?;
         let reader = Reader::open(&self.store.home().audit_db(&self.identity.id))?;

@@ -14,7 +14,7 @@ use crate::audit::{
 };
 use crate::error::{Error, Result};
 use crate::path::Printable;
-use crate::store::{Demand, Effects, Record, Seq, Submission, Time, Transaction};
+use crate::store::{Demand, Effects, Record, Seq, Submission, Transaction};
 
 /// Who hands a batch in.
 pub struct Recorder {
@@ -38,6 +38,7 @@ impl Workspace {
         let has_steps = batch.iter().any(|(_, given)| is_bound(given));
         let snapshots = has_steps && self.config().lifecycle.snapshot_on_tool_call.unwrap_or(true);
         let append = |state: &mut State| {
+            state.check_phase(false)?;
             let mut placer = Placer::new(self, state, recorder);
             for (index, (line, given)) in batch.iter().enumerate() {
                 placer.check(given, index as u64).map_err(|error| on_line(*line, error))?;
@@ -139,7 +140,7 @@ struct Placer<'a> {
 
 impl<'a> Placer<'a> {
     fn new(workspace: &Workspace, state: &State, recorder: &'a Recorder) -> Self {
-        let (seq, micros) = (state.head, Time::now().micros().max(state.micros));
+        let (seq, micros) = (state.head, state.store.now().max(state.micros));
         let (encoder, calls) = (Encoder::new(&workspace.identity), state.steps.draft(seq + 1));
         Self { recorder, encoder, calls, seq, micros, last_origin: Arc::default() }
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::api::{Blame, Blamed};
-use crate::cli::format::{local_time, or_dash, pad, table};
+use crate::cli::format::{count, local_time, or_dash, pad, table};
 use crate::cli::output::{DIM, PLAIN, YELLOW};
 use crate::cli::{Context, Exit, Output};
 use crate::error::Result;
@@ -62,8 +62,9 @@ pub fn run(Args { path, at }: Args, context: &mut Context) -> Result<Exit> {
             context.report_list(&lines, |out| print(out, &blame))
         }
         Blamed::Writes { why, writes } => {
+            let events = count(writes.len() as u64, "event");
             context.out.note(format_args!(
-                "{path} has no lines to show, since {why}; these events wrote it"
+                "{path} has no lines to show, since {why}; {events} wrote it after the import"
             ))?;
             context.report_list(&writes, |out| print_authors(out, &writes))
         }

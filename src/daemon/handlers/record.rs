@@ -75,7 +75,13 @@ impl Serve for Append {
 
 impl Serve for Blame {
     fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Blamed> {
-        let workspace = daemon.workspace(&self.target)?;
+        let listed = daemon.find(&self.target)?;
+        if !listed.phase.has_files() && self.at.is_none() {
+            let path = place_at_rest(&listed, &self.target).resolve(&self.path)?;
+            let (id, seq) = (&listed.identity.id, listed.tip.head.seq);
+            return daemon.workspaces.blame_whole(id, path, seq, "the workspace was destroyed");
+        }
+        let workspace = daemon.workspaces.get(listed.tree)?;
         let path = daemon.place(&workspace, &self.target).resolve(&self.path)?;
         daemon.workspaces.blame(&workspace, path, self.at.as_deref())
     }

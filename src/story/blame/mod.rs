@@ -102,18 +102,16 @@ impl Revision {
     }
 }
 
-/// The events that wrote the file, newest first. It needs only the records.
+/// The events that wrote the file, newest first. It needs only the records, which do not say
+/// whether the import had the file.
 pub fn writes(past: &dyn Past, workspace: &str, path: RawPath, seq: u64) -> Result<Vec<Author>> {
     let mut lineage =
         Lineage::new(past, Point { record: Rc::new(past.record(workspace)?), path, seq });
-    let (mut writes, mut newer) = (Vec::new(), None::<Revision>);
+    let mut writes = Vec::new();
     while let Some(revision) = lineage.next()?.filter(|_| writes.len() < MOST_WRITES) {
-        // The record does not list what was imported, but a file that was made later was not.
-        let was_made = newer.is_some_and(|newer| newer.linked.event.kind == kind::CREATE);
-        if revision.left != Left::Nothing && !(was_made && revision.at.seq == 1) {
+        if revision.left != Left::Nothing && revision.at.seq > 1 {
             writes.push(revision.author());
         }
-        newer = Some(revision);
     }
     Ok(writes)
 }

@@ -43,6 +43,7 @@ impl State {
         outlived.extend(self.outlived(MOST_TASKS, |task: &Task| {
             is_over(task.ended) && failure_lasts(task).is_none_or(|until| until <= now)
         })?);
+        outlived.extend(self.outlived_checkpoints()?);
         Ok(outlived)
     }
 

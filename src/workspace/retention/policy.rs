@@ -67,6 +67,7 @@ pub fn judge<'a>(
     let verdict = |(rank, snapshot): (usize, &'a Snapshot)| {
         let lasts = |why, time: i64| Kept::until(why, snapshot.micros.saturating_add(time));
         let by_age = match snapshot.cause {
+            Cause::Checkpoint => Some(lasts("a checkpoint to resume from", EVIDENCE.max(within))),
             Cause::Rollback => Some(lasts("reverses a rollback", EVIDENCE.max(within))),
             Cause::Merge => Some(lasts("reverses a merge or an undo", EVIDENCE.max(within))),
             cause if !cause.is_automatic() => Some(lasts("taken on request", within)),
