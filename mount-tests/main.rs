@@ -6,6 +6,7 @@ mod harness;
 
 mod bad_input;
 mod conformance;
+mod contracts;
 mod exchange;
 mod faults;
 mod following;

@@ -15,6 +15,7 @@ pub enum Reason {
     BadUsage,
     BadConfig,
     MissingRoot,
+    RedContract,
     UnknownWorkspace,
     AmbiguousWorkspace,
     WorkspaceExists,
@@ -64,6 +65,7 @@ impl Reason {
             }
             UnknownAgent | UnknownApproval => ("usage_failure", "caller", "fix_input", 2),
             BadConfig | MissingRoot => ("config_failure", "config", "fix_input", 2),
+            RedContract => ("contract_failure", "workspace", "fix_environment", 1),
             MountBusy | RootBusy => ("environment_failure", "host", "retry", 3),
             NothingToUndo | Archived | Unapplied => ("usage_failure", "caller", "fix_input", 3),
             SyncConflict => ("merge_failure", "root", "fix_input", 1),
@@ -113,6 +115,10 @@ impl Error {
 
     pub fn has_detail(&self, key: &str) -> bool {
         self.0.details.contains_key(key)
+    }
+
+    pub fn read_detail<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.0.details.get(key)?).ok()
     }
 
     pub fn reason(&self) -> Reason {

@@ -2,6 +2,7 @@
 //!
 //! [`Place`]: super::Place
 
+use super::Environment;
 use super::place::Target;
 use super::replies::*;
 use crate::config::WorkspaceConfig;
@@ -9,7 +10,8 @@ use crate::path::RawPath;
 
 calls! {
     /// Creates all of the workspaces, after checking that each name is free.
-    Create { workspaces: Vec<WorkspaceConfig> } -> ImportProgress, Vec<Created>;
+    /// `env` has the values that a contract may pin, so that they are masked from the first event.
+    Create { workspaces: Vec<WorkspaceConfig>, env: Environment } -> ImportProgress, Vec<Created>;
 
     List {
         /// With the archived and the destroyed ones.
@@ -36,6 +38,8 @@ calls! {
         persist: bool,
         /// Makes the directory beneath unwritable, until it is unmounted.
         guard: bool,
+        /// What the contract is checked with.
+        env: Environment,
     } -> (), MountInfo;
 
     Unmount {

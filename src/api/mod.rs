@@ -4,6 +4,7 @@
 mod macros;
 
 mod calls;
+mod contract;
 mod exchange;
 mod lifecycle;
 mod place;
@@ -17,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use calls::*;
+pub use contract::*;
 pub use exchange::*;
 pub use lifecycle::*;
 pub use place::{Place, Target, normalize};
@@ -55,6 +57,10 @@ requests! {
     Approvals,
     Approve,
     Deny,
+    // Contracts
+    Check,
+    RedNow,
+    MarkGreen,
     // History
     Snapshot,
     Snapshots,

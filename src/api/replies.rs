@@ -54,6 +54,7 @@ pub struct WorkspaceStatus {
     pub expires: Option<Timestamp>,
     pub in_memory: bool,
     pub space: Space,
+    pub contract: Option<super::Verdict>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +68,9 @@ pub struct MountInfo {
     /// Its agent socket. The mount that runs share has none, since each has its own.
     pub socket: Option<RawPath>,
     pub persist: bool,
+    /// What the check of the contract had to say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Target;
+use super::{Environment, Target, Verdict};
 use crate::config::{SandboxConfig, SandboxMode};
 use crate::path::RawPath;
 use crate::workspace::tasks::Ending;
 
 calls! {
     /// From now on, what the agent does through its mounts belongs to the task.
-    StartTask { target: Target, agent: Option<String>, task: Option<String> } -> (), TaskStarted;
+    StartTask { target: Target, agent: Option<String>, task: Option<String>, env: Environment }
+        -> (), TaskStarted;
 
     EndTask { target: Target, agent: Option<String>, failed: bool } -> (), TaskSummary;
 
@@ -24,6 +25,8 @@ calls! {
         /// Works in a new fork.
         fresh: bool,
         sandbox: Option<SandboxMode>,
+        /// The command's, which the contract is checked with.
+        env: Environment,
     } -> (), RunStarted;
 
     /// On the connection of `StartRun`. Answers with the reason when the command must stop, or
@@ -86,4 +89,6 @@ pub struct TaskSummary {
     pub parent: Option<String>,
     /// Where its results are, in words.
     pub results: String,
+    /// How the contract stood at its end, if there is one.
+    pub contract: Option<Verdict>,
 }

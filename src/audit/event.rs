@@ -54,6 +54,11 @@ pub mod kind {
     pub const MERGE: &str = "merge";
     pub const UNDO: &str = "undo";
     pub const REDO: &str = "redo";
+    pub const CHECK: &str = "check";
+    pub const DRIFT: &str = "drift";
+    pub const RECOVER: &str = "recover";
+    pub const GREEN: &str = "green";
+    pub const CACHE: &str = "cache";
 
     /// The types of commands that change the tree, many paths at once.
     pub const REWRITES: [&str; 5] = [ROLLBACK, SYNC, MERGE, UNDO, REDO];
@@ -69,6 +74,7 @@ pub mod kind {
         EXPIRE, ARCHIVE, REVIVE, DESTROY,
         RESUME,
         VIEW, APPROVE, DENY,
+        CHECK, DRIFT, RECOVER, GREEN, CACHE,
         FORK, SYNC, APPLY, MERGE, UNDO, REDO,
     ];
 }

@@ -1,8 +1,11 @@
 //! Keeps credentials that were typed on a command line out of the record.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 
+use parking_lot::RwLock;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 
 /// Tokens that their shape gives away.
@@ -38,11 +41,58 @@ static RULES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     rules.iter().map(|rule| Regex::new(rule).expect("the rules are constants")).collect()
 });
 
-/// Replaces well-known kinds of token, and the values of secret-sounding names, by `[masked]`.
+/// Masking a shorter value would blank ordinary words and numbers.
+const SHORTEST_PINNED: usize = 4;
+const MOST_PINNED: usize = 4096;
+const ESCAPED_IN_URLS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// The most recently named first. They are only ever in memory.
+static PINNED: RwLock<VecDeque<String>> = RwLock::new(VecDeque::new());
+
+/// Has this process mask a pinned secret, also as a URL or a JSON string would spell it.
+pub fn mask_from_now_on(value: &str) {
+    let json = serde_json::Value::from(value.trim()).to_string();
+    let in_url = utf8_percent_encode(value.trim(), ESCAPED_IN_URLS).to_string();
+    let mut pinned = PINNED.write();
+    for spelling in [value.trim(), &json[1..json.len() - 1], &in_url] {
+        pinned.retain(|known| known != spelling);
+        pinned.push_front(spelling.to_owned());
+    }
+    pinned.retain(|known| known.len() >= SHORTEST_PINNED);
+    pinned.truncate(MOST_PINNED);
+}
+
+/// Where the values overlap, all of each is covered. So is the start of one at the end of a text,
+/// which may have been cut there.
+fn mask_pinned(text: &str) -> Cow<'_, str> {
+    let mut spans = Vec::new();
+    for value in PINNED.read().iter() {
+        spans.extend(text.match_indices(value).map(|(at, _)| at..at + value.len()));
+        let start = &value[..value.floor_char_boundary(4 * SHORTEST_PINNED)];
+        let cut = text.rfind(start).filter(|&at| value.starts_with(&text[at..]));
+        spans.extend(cut.map(|at| at..text.len()));
+    }
+    if spans.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    spans.sort_unstable_by_key(|span| span.start);
+    let (mut masked, mut done) = (String::new(), 0);
+    for span in spans {
+        if span.start >= done {
+            masked.extend([&text[done..span.start], "[masked]"]);
+        }
+        done = done.max(span.end);
+    }
+    (masked + &text[done..]).into()
+}
+
+/// Replaces pinned secrets, well-known kinds of token, and the values of secret-sounding names, by
+/// `[masked]`.
 ///
 /// Mask before cutting text short, since half a token may no longer be recognised.
 pub fn mask(text: &str) -> Cow<'_, str> {
-    let mut text = Cow::Borrowed(text);
+    let mut text = mask_pinned(text);
     for rule in RULES.iter() {
         if rule.is_match(&text) {
             text = rule.replace_all(&text, "${1}[masked]${2}").into_owned().into();
@@ -91,6 +141,21 @@ mod tests {
             (r#"-d {"password": "abc"}"#, r#"-d {"password": [masked]}"#),
         ] {
             assert_eq!(mask(command), masked);
+        }
+    }
+
+    #[test]
+    fn pinned_values_are_masked_whole_in_each_spelling() {
+        ["q7/\"zebra-crossing-0123456789", "0123456789-okapi", "no"]
+            .into_iter()
+            .for_each(mask_from_now_on);
+        for (text, masked) in [
+            ("a q7/\"zebra-crossing-0123456789-okapi b", "a [masked] b"),
+            ("/?q=q7%2F%22zebra-crossing-0123456789&no", "/?q=[masked]&no"),
+            (r#"["q7/\"zebra-crossing-0123456789"]"#, r#"["[masked]"]"#),
+            ("cut at q7/\"zebra-crossing-01", "cut at [masked]"),
+        ] {
+            assert_eq!(mask(text), masked);
         }
     }
 

@@ -34,18 +34,28 @@ pub fn table<const N: usize>(
     heading: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
+    let mut lines = aligned(heading, rows).into_iter().enumerate();
+    lines.try_for_each(|(index, line)| out.styled_line(if index == 0 { BOLD } else { PLAIN }, line))
+}
+
+/// The lines of a [`table`].
+pub fn aligned<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Vec<String> {
     let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
     if rows.len() == 1 {
-        return Ok(());
+        return Vec::new();
     }
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].width()).fold(0, usize::max)
     });
-    rows.iter().enumerate().try_for_each(|(index, row)| {
+    let line = |row: &[String; N]| {
         let line: String =
             row.iter().zip(widths).map(|(cell, width)| pad(cell, width + 2)).collect();
-        out.styled_line(if index == 0 { BOLD } else { PLAIN }, line.trim_end())
-    })
+        line.trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
 }
 
 /// A changed path as `git diff --name-status` lists it.

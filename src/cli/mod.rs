@@ -10,6 +10,7 @@ pub mod output;
 mod pager;
 mod source;
 mod unpack;
+mod verdict;
 
 use std::env;
 use std::process::ExitCode;

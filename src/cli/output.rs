@@ -153,6 +153,7 @@ impl Output {
 
 pub fn error(error: &Error) {
     labelled(RED, "error", error.cause());
+    super::verdict::explain(error);
     if let Some(next_step) = error.next_step() {
         labelled(CYAN, "hint", next_step);
     }

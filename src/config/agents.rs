@@ -9,7 +9,7 @@ use super::rules::Rules;
 use super::schema::valid_name;
 use super::values::{check_name, quoted};
 use super::yaml::Value;
-use super::{Limits, SandboxConfig, ViewConfig, WorkspaceConfig};
+use super::{Limits, SandboxConfig, ViewConfig, WorkspaceConfig, rebuilder, rebuilds_for};
 use crate::error::{Error, Reason, Result};
 
 /// The name in events when nothing gives one.
@@ -37,6 +37,11 @@ pub struct Agent {
 impl WorkspaceConfig {
     /// The agent of that name, else the default one. With `agents` declared, it must be among them.
     pub fn agent_named(&self, name: Option<&str>) -> Result<Agent> {
+        if let Some(agent) =
+            name.and_then(rebuilds_for).filter(|agent| rebuilds_for(agent).is_none())
+        {
+            return Ok(Agent { name: rebuilder(agent), ..self.agent_named(Some(agent))? });
+        }
         let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
         let given = name.or(self.agent.as_deref()).or(only.map(String::as_str));
         let name = given.unwrap_or(DEFAULT_AGENT);

@@ -45,10 +45,7 @@ impl Contract {
     }
 
     pub fn pins(&self) -> impl Iterator<Item = &Pin> {
-        self.items.iter().filter_map(|item| match &item.need {
-            Need::Pin(pin) => Some(pin),
-            _ => None,
-        })
+        self.items.iter().filter_map(|item| item.need.pin())
     }
 }
 
@@ -59,6 +56,15 @@ pub enum OnDrift {
     Stop,
     Rollback,
     Warn,
+}
+
+impl OnDrift {
+    pub const NAMED: [(&str, Self); 3] =
+        [("stop", Self::Stop), ("rollback", Self::Rollback), ("warn", Self::Warn)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,6 +96,17 @@ impl Need {
             | Self::Cache(Cache { path, .. })
             | Self::File(RequiredFile { path, .. }) => Some(path),
             Self::Toolchain(_) | Self::Pin(_) | Self::Host(_) => None,
+        }
+    }
+
+    pub fn is_in_workspace(&self) -> bool {
+        self.path().is_some_and(|path| path.as_path().is_relative())
+    }
+
+    pub fn pin(&self) -> Option<&Pin> {
+        match self {
+            Self::Pin(pin) => Some(pin),
+            _ => None,
         }
     }
 

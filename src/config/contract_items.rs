@@ -70,11 +70,11 @@ impl Declared {
                 places.push(field.place.clone());
             }
         }
-        let actions =
-            [("stop", OnDrift::Stop), ("rollback", OnDrift::Rollback), ("warn", OnDrift::Warn)];
         let contract = Contract {
             items,
-            on_drift: workspace.read("on_drift", |f| f.choice(&actions))?.unwrap_or_default(),
+            on_drift: workspace
+                .read("on_drift", |f| f.choice(&OnDrift::NAMED))?
+                .unwrap_or_default(),
             drift_grace: workspace.read("drift_grace", wait)?,
             notify: workspace.read("notify", text)?,
         };

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::contract::SecretSource;
-use super::inherit::Elders;
+use super::inherit::{Elders, Source};
 use super::schema::{self, Declaration};
 use super::values::{check_name, name_after, quoted};
 use super::{FILE_NAME, WorkspaceConfig};
@@ -57,6 +57,15 @@ pub fn reread(stored: &WorkspaceConfig, store: &Home) -> Result<Option<Workspace
     let mut config = entry.resolve(Some(&stored.name), root, &mut Vec::new())?;
     (config.root, config.view.secrets) = (stored.root.clone(), stored.view.secrets.clone());
     Ok(Some(config))
+}
+
+impl WorkspaceConfig {
+    /// For [`reread`]: a root's `wardfs.yaml` also counts if it was written after the workspace was made.
+    pub fn or_own_file(&self) -> Self {
+        let file = self.root.as_ref().map(|root| root.join(FILE_NAME.as_bytes()));
+        let own = file.map(|file| Source { file, ..Source::default() });
+        Self { source: self.source.clone().or(own), ..self.clone() }
+    }
 }
 
 /// The workspaces to create.
@@ -257,8 +266,8 @@ impl Entry {
     }
 }
 
-/// Keeps agents from changing the files that declare their workspace, and keeps the files of pinned
-/// secrets out of the store.
+/// Keeps agents from changing the files that declare their workspace, and leaves pinned secrets and
+/// the contents of `session` caches out of what is imported and applied.
 fn guard_own_files(config: &mut WorkspaceConfig) {
     let pattern = |path: &Path| Some(format!("/{}", path.to_str()?));
     let parents = config.source.iter().flat_map(|source| &source.parents);
@@ -276,6 +285,8 @@ fn guard_own_files(config: &mut WorkspaceConfig) {
         SecretSource::File(path) if path.as_path().is_relative() => pattern(path.as_path()),
         _ => None,
     }));
+    let emptied = config.contract.caches().filter(|cache| cache.is_per_session);
+    config.exclude.extend(emptied.filter_map(|cache| pattern(&cache.path.as_path().join("*"))));
 }
 
 /// A workspace with every default.

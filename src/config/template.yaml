@@ -41,3 +41,19 @@ workspace:
   lifecycle:
     # Take a snapshot after this many changes.
     # snapshot_interval: 100
+
+  # The contract. No agent starts, or carries on, unless all of it holds. Try it with
+  # `wardfs check --dry-run`.
+
+  # Programs that must be on the agent's PATH.
+  # required-toolchains: [{name: git, version: ">= 2.30"}]
+
+  # Indexes that must not be empty, and paths that must exist.
+  # required-indexes: [{path: data/index, min-entries: 100}]
+  # required-files: [README.md]
+
+  # Secrets that `wardfs run` hands over, here from ~/.config/wardfs/secrets/team/prod.
+  # env-pinning: [{key: API_KEY, source: team/prod}]
+
+  # If the contract breaks during a task, either stop, rollback or warn.
+  # on-drift: stop

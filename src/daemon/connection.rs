@@ -150,7 +150,13 @@ impl<'a> Client<'a> {
     }
 
     fn peer(&mut self) -> Result<Arc<Origin>> {
-        if let Some(origin) = &self.origin {
+        if let Some(origin) = &mut self.origin {
+            // A secret may have been pinned since.
+            let command =
+                origin.actor.command.as_deref().map(|line| crate::audit::mask(line).into_owned());
+            if command != origin.actor.command {
+                Arc::make_mut(origin).actor.command = command;
+            }
             return Ok(origin.clone());
         }
         let peer = getsockopt(&self.connection.socket, sockopt::PeerCredentials)?;
@@ -180,7 +186,7 @@ mod tests {
         let path = RawPath(b"/a/\xff%".to_vec());
         let config = WorkspaceConfig { root: Some(path.clone()), ..WorkspaceConfig::default() };
         let requests: [Request; 4] = [
-            Create { workspaces: vec![config] }.into(),
+            Create { workspaces: vec![config], ..Create::default() }.into(),
             Mount { dir: path.clone(), ..Mount::default() }.into(),
             Rollback { to: "@4".into(), paths: vec![path], ..Rollback::default() }.into(),
             Stop::default().into(),

@@ -4,6 +4,7 @@
 mod agent;
 mod clients;
 mod connection;
+mod contract;
 mod handlers;
 mod log;
 mod memory;
@@ -56,6 +57,7 @@ struct Daemon {
     workspaces: Arc<Workspaces>,
     mounts: Mounts,
     tasks: tasks::Tasks,
+    guards: contract::Guards,
 }
 
 /// Runs the daemon that a command has started. Standard input is the store's lock, and standard
@@ -111,7 +113,13 @@ fn start(home: &Home, role: Role) -> Result<Started> {
         UnixListener::bind(address)
     })?;
     tracing::info!("wardfs {} serves as process {}", wire::VERSION, std::process::id());
-    let daemon = Arc::new(Daemon { role, workspaces, mounts, tasks: Default::default() });
+    let daemon = Arc::new(Daemon {
+        role,
+        workspaces,
+        mounts,
+        tasks: Default::default(),
+        guards: Default::default(),
+    });
     daemon.mounts.persistent.all().iter().for_each(|call| daemon.hold_frozen_state(call));
     Ok(Started { daemon, listener, signals })
 }

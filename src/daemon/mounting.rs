@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::Daemon;
 use super::agent::{AgentSocket, Grant};
+use super::contract::Posted;
 use super::persistent::{self, Persistent};
 use crate::api::{Mount, MountInfo, Phase, Unmount, Unmounted, wire};
 use crate::attribution::Lane;
@@ -33,6 +34,8 @@ struct Served {
     /// Disconnects when it has ended.
     ended: Receiver<()>,
     socket: Mutex<Option<AgentSocket>>,
+    /// It watches the contract.
+    watcher: Mutex<Option<Posted>>,
 }
 
 pub struct Mounts {
@@ -55,6 +58,11 @@ impl Mounts {
         }
         let persistent = Persistent::read(home)?;
         Ok(Self { source, served: Mutex::default(), persistent, may_mount: Mutex::new(true) })
+    }
+
+    /// What the mount table names them by.
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     pub fn of(&self, workspace_id: &str) -> Vec<MountInfo> {
@@ -120,6 +128,7 @@ impl Mounts {
 
     fn forget(&self, gone: &Arc<Served>) {
         gone.socket.lock().take();
+        gone.watcher.lock().take();
         self.served.lock().retain(|_, served| !Arc::ptr_eq(served, gone));
     }
 
@@ -209,16 +218,21 @@ impl Daemon {
     /// A mount for runs lies in the store, and has no agent socket of its own.
     pub(super) fn mount_for(
         self: &Arc<Self>,
-        call: Mount,
+        mut call: Mount,
         origin: Arc<Origin>,
         is_for_runs: bool,
     ) -> Result<MountInfo> {
+        // It may hold secrets, and a persistent mount's call is stored.
+        let env = std::mem::take(&mut call.env);
         let (workspace, asked) = (self.workspace(&call.target)?, call.clone());
         let agent = workspace.config().agent_named(call.agent.as_deref())?.name;
         let is_frozen = call.at.is_some() || workspace.phase() == Phase::Archived;
         let frozen = is_frozen.then(|| workspace.at(call.at.as_deref())).transpose()?;
         let again = call.persist.then(|| persistent::lasting(asked, &workspace, frozen.as_ref()));
         let again = again.transpose()?;
+        let is_gated = !is_for_runs && frozen.is_none();
+        let cleared =
+            is_gated.then(|| self.gate_mount(&workspace, &agent, env, &origin)).transpose()?;
         let may_mount = self.mounts.may_mount.lock();
         if !*may_mount {
             return Err(crate::store::stopping().detail(wire::SEND_AGAIN, true));
@@ -244,6 +258,7 @@ impl Daemon {
             allow_other,
             socket: socket.as_ref().map(AgentSocket::path),
             persist,
+            warnings: cleared.iter().flat_map(|cleared| cleared.warnings()).collect(),
         };
         let (watcher, stale) = channel::unbounded();
         let whom = SessionOptions {
@@ -266,6 +281,8 @@ impl Daemon {
             .with_some("gid", call.gid.map(u64::from));
         workspace.record(kind::MOUNT, payload.clone(), &origin)?;
 
+        let posted = cleared.map(|cleared| cleared.guard_mount(&info.path)).transpose()?;
+
         let (ending, ended) = channel::bounded(0);
         let workspace_id = workspace.identity.id.clone();
         let served = Arc::new(Served {
@@ -274,6 +291,7 @@ impl Daemon {
             remover: Mutex::new(origin),
             ended,
             socket: Mutex::new(socket),
+            watcher: Mutex::new(posted),
         });
         self.mounts.served.lock().insert(info.path.clone(), served.clone());
         let (daemon, own) = (self.clone(), served.clone());

@@ -68,6 +68,13 @@ pub fn command(confinement: &Confinement) -> Result<Command> {
     Ok(command)
 }
 
+/// Like [`command`], with the workspace read-only.
+pub fn read_only_command(confinement: &Confinement) -> Result<Command> {
+    let mut command = bubblewrap(confinement)?;
+    command.arg("--remount-ro").arg(confinement.top()).arg("--");
+    Ok(command)
+}
+
 fn bubblewrap(confinement: &Confinement) -> Result<Command> {
     let mut command = Command::new(find_bubblewrap()?);
     let top = confinement.top();

@@ -112,6 +112,8 @@ pub enum Cause {
     Merge,
     /// At the start or end of a task, or before a tool call.
     Step,
+    /// It was marked green. The next one unpins it.
+    Green,
 }
 
 impl Cause {
@@ -126,6 +128,7 @@ impl Cause {
             Self::Interval => "interval",
             Self::Rollback => "rollback",
             Self::Step => "step",
+            Self::Green => "green",
             Self::Sync => "sync",
             Self::Merge => "merge",
         }

@@ -33,7 +33,7 @@ fn position(reader: &Reader, typed: &str, lead: i64, last: u64) -> Result<u64> {
             newest(reader, kind::SNAPSHOT, last, |payload| payload.get("label") == Some(&label))
         }
         Reference::Base => newest(reader, kind::IMPORT, last, |_| true),
-        Reference::Green => None,
+        Reference::Green => newest(reader, kind::GREEN, last, |_| true),
     };
     seq.ok_or_else(|| {
         Error::new(

@@ -7,6 +7,7 @@ use nix::unistd::{getegid, geteuid};
 use super::import::{self, Imported};
 use super::policy::Policy;
 use super::retention::Remedy;
+use super::state::Commit;
 use super::views::warn_of_tracked;
 use super::{Workspace, Workspaces};
 use crate::api::{Created, ImportProgress};
@@ -96,7 +97,8 @@ impl Workspaces {
         self.store.database().write_lazily(|db| catalog::save_tip(db, tree, &listed.tip))?;
         let payload = Payload { bytes: Some(bytes), ..Payload::default() };
         let payload = payload.with("files", files).with_some("root", root.as_ref());
-        Workspace::load(self.store.clone(), listed)?.record(kind::IMPORT, payload, origin)?;
+        let import = Commit::new(kind::IMPORT, payload, origin);
+        Workspace::load(self.store.clone(), listed)?.record_import(import)?;
         self.store.checkpoint()?;
         self.store.database().write(|db| catalog::finish(db, tree, &config))?;
         Ok(Created { name: identity.name, id: identity.id, root, files, bytes, secrets, warnings })

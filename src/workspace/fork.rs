@@ -50,7 +50,10 @@ impl Workspaces {
             let (base, mut commit) =
                 (base.for_fork(point.id, seq), Commit::new(kind::FORK, payload, origin));
             commit.effects.facts.push(base.put("")?);
+            let ledger = parent.ledger_for_fork(&point)?;
+            commit.effects.facts.push(ledger.put("")?);
             let mut state = fork.state.lock();
+            state.ledger = ledger;
             state.commit(commit)?;
             state.base = Arc::new(base);
             state.counts = counts.clone().filter(|_| state.policy.counts_as(&parent.policy()));

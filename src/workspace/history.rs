@@ -134,7 +134,7 @@ impl State {
     pub fn resolve(&self, reference: &Reference) -> Result<Seq, String> {
         match *reference {
             Reference::Base => Ok(self.base.seq),
-            Reference::Green => Err("it has never been marked green".into()),
+            Reference::Green => self.green().ok_or_else(|| "it has never been marked green".into()),
             Reference::Label(ref label) => self
                 .labelled(label)
                 .map(|s| s.seq)

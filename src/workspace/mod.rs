@@ -4,6 +4,7 @@ mod approvals;
 mod base;
 mod checkpoints;
 pub mod confined;
+pub mod contract;
 mod create;
 mod directory;
 mod edits;
@@ -69,6 +70,8 @@ pub struct Workspace {
     /// A handle for writing was released.
     writer_left: Condvar,
     is_snapshot_planned: AtomicBool,
+    /// Done once the secrets that its contract pins have been looked up.
+    pub secrets_masked: std::sync::Once,
     /// Until when each agent's changes so far have used up its `rate_limit`.
     paces: Mutex<foldhash::HashMap<String, std::time::Instant>>,
 }
@@ -92,6 +95,7 @@ impl Workspace {
             exchanging,
             writer_left,
             is_snapshot_planned,
+            secrets_masked: std::sync::Once::new(),
             paces,
         })
     }

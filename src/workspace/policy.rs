@@ -8,7 +8,7 @@ use super::session;
 use super::state::{Commit, State};
 use super::usage::Cap;
 use crate::audit::{Field, Origin, Payload, kind};
-use crate::config::WorkspaceConfig;
+use crate::config::{WorkspaceConfig, rebuilds_for};
 use crate::error::{Error, Reason, Result};
 use crate::view::View;
 
@@ -17,6 +17,8 @@ pub struct Policy {
     /// The workspace's own rules, which hold for every agent.
     pub shared: Arc<View>,
     agents: BTreeMap<String, Arc<View>>,
+    /// The policy under which `rebuild` commands run, if the contract has any.
+    rebuilding: Option<Box<Self>>,
     pub caps: Vec<Cap>,
 }
 
@@ -27,7 +29,14 @@ impl Policy {
         for (name, agent) in &config.agents {
             agents.insert(name.clone(), Arc::new(shared.for_agent(name, &agent.view)?));
         }
-        Ok(Self { caps: Cap::all_of(&config), config: Arc::new(config), shared, agents })
+        let rebuilding = config.for_rebuilds().map(Self::new).transpose()?.map(Box::new);
+        Ok(Self {
+            caps: Cap::all_of(&config),
+            config: Arc::new(config),
+            shared,
+            agents,
+            rebuilding,
+        })
     }
 
     pub fn has_agents(&self) -> bool {
@@ -36,7 +45,10 @@ impl Policy {
 
     /// For a name that `agent_named` has accepted.
     pub fn view_of(&self, agent: &str) -> &Arc<View> {
-        self.agents.get(agent).unwrap_or(&self.shared)
+        match (rebuilds_for(agent), &self.rebuilding) {
+            (Some(agent), Some(rebuilding)) => rebuilding.view_of(agent),
+            (own, _) => self.agents.get(own.unwrap_or(agent)).unwrap_or(&self.shared),
+        }
     }
 
     /// Every view that a mount can have.

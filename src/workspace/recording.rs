@@ -63,6 +63,11 @@ impl Workspace {
         state.seal_all().and_then(|()| append(state))
     }
 
+    /// Whether a tool call has ended with this event or a later one.
+    pub fn has_step_ended(&self, since: Seq) -> bool {
+        self.state.lock().last_tool_result >= since
+    }
+
     fn parse(
         &self,
         lines: &str,
@@ -112,6 +117,8 @@ impl State {
         calls: Calls,
     ) -> Result<Range<Seq>> {
         let seqs = self.head + 1..self.head + 1 + events.len() as u64;
+        let result = events.iter().rfind(|(_, event)| event.kind == told::TOOL_RESULT);
+        self.last_tool_result = result.map_or(self.last_tool_result, |(_, event)| event.seq);
         let mut events = events.into_iter();
         let Some((origin, event)) = events.next() else { return Ok(seqs) };
         let (micros, facts) = (event.micros, calls.facts()?);

@@ -86,7 +86,10 @@ impl Workspace {
             Error::new(Reason::UnknownRef, format!("{reference} is not a snapshot"))
                 .hint("`wardfs snapshots` lists those that can be pinned")
         })?;
-        let snapshot = Snapshot { pinned, ..snapshot };
+        // A user's pin outlasts the next green.
+        let cause =
+            if pinned && snapshot.cause == Cause::Green { Cause::Manual } else { snapshot.cause };
+        let snapshot = Snapshot { pinned, cause, ..snapshot };
         let payload = Payload::default().with("id", snapshot_id(held.seq)).with("pinned", pinned);
         let mut commit = Commit::new(kind::PIN, payload, origin);
         commit.effects.snapshot = Some(snapshot.clone());
@@ -129,10 +132,12 @@ impl Workspace {
 
 pub fn describe(snapshot: &Snapshot) -> SnapshotInfo {
     let kept = match snapshot.cause {
+        Cause::Green if snapshot.pinned => "marked green",
         _ if snapshot.pinned => "pinned",
         Cause::Manual => "taken on request",
         Cause::Checkpoint => "a checkpoint to resume from",
         Cause::Interval => "taken by snapshot_interval",
+        Cause::Green => "was marked green",
         Cause::Step => "bounds a task or a step",
         Cause::Rollback => "reverses a rollback",
         Cause::Sync => "taken before a sync",

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::approvals::ApprovalCache;
 use super::base::Base;
+use super::contract::{Ledger, Trip, Tripwires};
 use super::edits::Edits;
 use super::facts::Facts;
 use super::handles::Handles;
@@ -55,6 +56,10 @@ pub struct State {
     pub last_change: Option<Seq>,
     pub facts: Facts,
     pub steps: Steps,
+    /// The last event that reported a tool's result, since the workspace was loaded.
+    pub last_tool_result: Seq,
+    pub ledger: Ledger,
+    pub tripwires: Tripwires,
     pub base: Arc<Base>,
     pub parent: Option<Parent>,
     /// Before this, only snapshots and `base` can still be read.
@@ -103,6 +108,9 @@ impl State {
 
             steps: Steps::new(listed.identity.clone()),
             base: Arc::new(facts.get("")?.unwrap_or_default()),
+            last_tool_result: 0,
+            ledger: facts.get("")?.unwrap_or_default(),
+            tripwires: Tripwires::default(),
             parent: listed.parent,
             facts,
             store,
@@ -138,6 +146,7 @@ impl State {
         }
         let draft = edit.as_ref().map(|edit| self.draft(edit.ino)).transpose()?;
         let truncated = edit.as_ref().map(|edit| edit.ino);
+        self.tripwires.note(Trip { seq, kind, origin }, &payload, &effects, &mut self.tree);
         let event = Event::new(seq, micros, kind, outcome, payload);
         let transaction = Some(Transaction { event, effects: effects.clone() });
         let record = Record { tree: self.id, edit, transaction };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::api::{Create, Created, ImportProgress};
+use crate::api::{Create, Created, Environment, ImportProgress};
 use crate::cli::format::count;
 use crate::cli::{Context, Exit, Output};
 use crate::client::{Client, Part};
@@ -59,7 +59,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
 
 pub fn import(client: &mut Client, workspaces: Vec<WorkspaceConfig>) -> Result<Vec<Created>> {
     let bar = progress_bar();
-    client.stream(Create { workspaces }, move |part| {
+    client.stream(Create { workspaces, env: Environment::current() }, move |part| {
         if let Part::Item(progress) = part {
             advance(&bar, &progress);
         }

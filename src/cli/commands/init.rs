@@ -1,4 +1,4 @@
-//! `wardfs init`
+//! `wardfs init` and `wardfs schema`
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -6,14 +6,18 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use crate::api::Environment;
 use crate::cli::{Context, Exit};
 use crate::config;
+use crate::contract::dry_run::DryRun;
+use crate::contract::proposal::propose;
 use crate::error::{Context as _, Error, Reason, Result};
 use crate::path::RawPath;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It never replaces a file. Edit the result, then run `wardfs create` there."
+    after_help = "It proposes the toolchains that the project's manifests name, and hides the \
+                  secret files that it finds. It never replaces a file."
 )]
 pub struct Args {
     /// The project's directory
@@ -26,7 +30,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         Error::new(Reason::BadUsage, format!("there is no directory {}", RawPath::from(&args.dir)))
             .hint("give a directory that exists")
     })?;
-    let text = config::template(&dir);
+    let (env, store) = (&Environment::current(), context.home().ok());
+    let text = propose(&dir, &DryRun { env, store: store.as_ref(), is_unconfined: false });
     let path = RawPath::from(&dir.join(config::FILE_NAME));
     let written = match File::create_new(path.as_path()) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -44,4 +49,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         out.line(format_args!("Wrote {path}."))?;
         out.note("Edit it, then run `wardfs create` in that directory.")
     })
+}
+
+pub fn schema(context: &mut Context) -> Result<Exit> {
+    let schema = config::json_schema();
+    context.report(&schema, |out| format!("{schema:#}").lines().try_for_each(|line| out.line(line)))
 }

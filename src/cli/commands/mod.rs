@@ -4,6 +4,7 @@ mod apply;
 mod approvals;
 mod archive;
 mod blame;
+mod check;
 mod checkpoint;
 mod create;
 mod destroy;
@@ -52,7 +53,8 @@ A REF names a state of the workspace:
   before-send            the newest snapshot with that label
   @17                    the state after event 17
   '10m ago'              the state at that time, or at one in RFC 3339: 2027-01-02T08:30:00Z
-  base                   what the root and the workspace last agreed on";
+  base                   what the root and the workspace last agreed on
+  green                  the last state that was marked green";
 
 /// The end of the help of a command that takes a REF.
 pub fn with_refs(examples: &str) -> String {
@@ -67,6 +69,8 @@ pub enum Command {
     Run(run::Args),
     /// Write a commented wardfs.yaml
     Init(init::Args),
+    /// Print the JSON Schema of wardfs.yaml, for editors
+    Schema,
     /// Check FUSE, the kernel, the store and dead mounts, and name each fix
     Doctor,
     /// Make a workspace from a directory or a configuration file
@@ -127,6 +131,10 @@ pub enum Command {
     Deny(approvals::DenyArgs),
     /// Name the rule that decides what an agent may do with a path
     Explain(explain::Args),
+    /// Check the contract, of the workspace or of configuration files
+    Check(check::Args),
+    /// Check the contract, and keep the present state as the one to recover from
+    Green(check::GreenArgs),
     /// Print the record: who did what, oldest first
     Log(log::Args),
     /// Show why an event happened: its tool call, plan and prompt, and what had been read
@@ -155,6 +163,9 @@ pub enum Command {
     /// The first process in a run's sandbox
     #[command(hide = true)]
     Supervise { control: i32, program: OsString, arguments: Vec<OsString> },
+    /// Becomes a contract's command, in its sandbox
+    #[command(hide = true)]
+    Confine { description: String, words: Vec<String> },
     /// Makes new mounts usable, for the daemon, which must not touch its own
     #[command(hide = true)]
     Enter { mounts: Vec<std::path::PathBuf> },
@@ -165,6 +176,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args, context),
             Self::Task(args) => task::run(args, context),
+            Self::Schema => init::schema(context),
             Self::Init(args) => init::run(args, context),
             Self::Doctor => doctor::run(context),
             Self::Create(args) => create::run(args, context),
@@ -194,6 +206,8 @@ impl Command {
             Self::Approvals(args) => approvals::list(args, context),
             Self::Approve(args) => approvals::approve(args, context),
             Self::Deny(args) => approvals::deny(args, context),
+            Self::Check(args) => check::run(args, context),
+            Self::Green(args) => check::green(args, context),
             Self::Explain(args) => explain::run(args, context),
             Self::Log(args) => log::run(args, context),
             Self::Trace(args) => trace::run(args, context),
@@ -210,6 +224,9 @@ impl Command {
                 Ok(Exit::Done)
             }
             Self::Stop => stop::run(context),
+            Self::Confine { description, words } => {
+                crate::contract::Confined::enter(&description, &words).map(|()| Exit::Done)
+            }
             Self::Supervise { control, program, arguments } => {
                 crate::sandbox::supervise(control, &program, &arguments).map(|()| Exit::Done)
             }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::status::describe_mount;
-use crate::api::{Mount, Unmount};
+use crate::api::{Environment, Mount, Unmount};
 use crate::cli::{Context, Exit, mount_point};
 use crate::error::{Error, Reason, Result};
 use crate::mounts;
@@ -56,7 +56,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         gid,
         persist,
         guard: true,
+        env: Environment::current(),
     })?;
+    mount.warnings.iter().try_for_each(|warning| context.out.warn(warning))?;
 
     let source = mounts::source(&context.home()?)?;
     if mounts::at(&mount.path)?.is_none_or(|seen| seen.source != source) {

@@ -5,7 +5,7 @@ use indicatif::HumanBytes;
 use crate::api::{ContentsSpace, MountInfo, Space, Status, WorkspaceStatus};
 use crate::cli::format::{local_time, or_dash, pad};
 use crate::cli::output::BOLD;
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, verdict};
 use crate::error::Result;
 
 /// Measuring this many versions or chunks takes a few milliseconds.
@@ -52,6 +52,7 @@ fn fields(status: &WorkspaceStatus) -> Vec<(&'static str, String)> {
         ("daemon", format!("pid {}", status.daemon_pid)),
     ];
     fields.extend(space_fields(status));
+    fields.extend(status.contract.iter().flat_map(verdict::fields));
     fields.extend(workspace.mounts.iter().map(|mount| ("mount", describe_mount(mount))));
     fields
 }

@@ -1,8 +1,8 @@
 //! `wardfs task`
 
-use crate::api::{EndTask, StartTask, TaskSummary};
+use crate::api::{EndTask, Environment, StartTask, TaskSummary};
 use crate::cli::format::count;
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, verdict};
 use crate::error::Result;
 
 #[derive(clap::Args)]
@@ -40,14 +40,18 @@ pub fn run(Args { action, agent }: Args, context: &mut Context) -> Result<Exit> 
     let target = context.target();
     match action {
         Action::Start { id } => {
-            let started = context.call(StartTask { target, agent, task: id })?;
+            let started =
+                context.call(StartTask { target, agent, task: id, env: Environment::current() })?;
             started.warnings.iter().try_for_each(|warning| context.out.warn(warning))?;
             context.report(&started, |out| out.line(&started.task_id))
         }
         Action::End { failed } => {
             let summary = context.call(EndTask { target, agent, failed })?;
             let lines = describe(&summary, context);
-            context.report(&summary, |out| lines.iter().try_for_each(|line| out.line(line)))
+            context.report_check(&summary, failed || !summary.failed, |out| {
+                verdict::tell_story(summary.contract.as_ref());
+                lines.iter().try_for_each(|line| out.line(line))
+            })
         }
     }
 }

@@ -14,7 +14,8 @@ fn sizes_versions_and_times_are_read_as_meant() {
     for (written, bytes) in [("2GB", 2_000_000_000), ("2gb", 2_000_000_000), ("2 GiB", 2 << 30)] {
         let config =
             loads(&workspace(&format!("cache-policy: [{{name: c, max-size: {written}}}]")));
-        assert_eq!(Vec::from_iter(config.contract.caps()), [(&"var/cache/c".into(), bytes)]);
+        let cache = config.contract.caches().next().unwrap();
+        assert_eq!((&cache.path, cache.max_size), (&"var/cache/c".into(), Some(bytes)));
     }
     for (written, admitted, refused) in [("1.10", "1.10.2", "1.1"), ("'>= 1.8, < 2'", "1.9", "2.0")]
     {

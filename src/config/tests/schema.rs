@@ -193,10 +193,10 @@ fn limits_are_enforced() {
 #[test]
 fn the_template_loads_with_and_without_its_examples() {
     let scene = Scene::new();
-    let setting = regex::Regex::new("# ([a-z_]+: )").unwrap();
+    let setting = regex::Regex::new("# ([a-z_-]+: )").unwrap();
     for (dir, name) in [("app", "app"), ("null", "null"), ("a \"b\"\n: #c", "a-b-c")] {
         let file = scene.write(&format!("{dir}/{FILE_NAME}"), "");
-        let text = template(&scene.path(dir));
+        let text = template(&scene.path(dir), "", "");
         fs::write(&file, &text).unwrap();
         let loaded = settings(&file).unwrap();
         let root = Some(RawPath::from(&scene.path(dir)));

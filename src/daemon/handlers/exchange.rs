@@ -17,7 +17,7 @@ impl Serve for Fork {
 impl Serve for Sync {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
         let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
-        daemon.workspace(&self.target)?.sync(options, &mut |_, _| Ok(()), &client.origin()?)
+        daemon.workspace(&self.target)?.sync_unless_red(options, &client.origin()?)
     }
 }
 

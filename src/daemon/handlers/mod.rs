@@ -1,6 +1,7 @@
 //! What the daemon does for each call.
 
 mod checkpoints;
+mod contract;
 mod exchange;
 mod history;
 mod lifecycle;
@@ -19,7 +20,7 @@ pub use self::record::record_at_rest;
 use super::Daemon;
 use super::agent::{Grant, refusal};
 use super::connection::Client;
-use crate::api::{Call, Place, Request, Target, dispatch};
+use crate::api::{Call, Environment, Place, Request, Target, dispatch};
 use crate::audit::{Payload, mask};
 use crate::error::{Reason, Result};
 use crate::path::RawPath;
@@ -70,7 +71,11 @@ impl Daemon {
     }
 
     pub(super) fn workspace(&self, target: &Target) -> Result<Arc<Workspace>> {
-        self.workspaces.get(self.find(target)?.tree)
+        let workspace = self.workspaces.get(self.find(target)?.tree)?;
+        workspace
+            .secrets_masked
+            .call_once(|| self.mask_secrets(&workspace.config(), &Environment::current()));
+        Ok(workspace)
     }
 
     fn place(&self, workspace: &Workspace, target: &Target) -> Place {

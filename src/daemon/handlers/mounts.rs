@@ -8,6 +8,7 @@ use crate::error::Result;
 
 impl Serve for Mount {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<MountInfo> {
+        daemon.mask_pinned(&*daemon.workspace(&self.target)?, &self.env);
         daemon.mount(self, client.origin()?)
     }
 }

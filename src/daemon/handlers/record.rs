@@ -64,6 +64,9 @@ impl Serve for Append {
             Recorder { actor, confined_to: client.grant().map(|grant| grant.lane.clone()) };
         let seqs = workspace.append(&self.lines, self.lines_before.saturating_add(1), &recorder)?;
         drop(self.lines);
+        if workspace.has_step_ended(seqs.start) {
+            daemon.step_ended(&workspace);
+        }
         let (encoder, seq) = (Encoder::new(&workspace.identity), seqs.clone().next_back());
         if self.echo && !seqs.is_empty() {
             daemon.echo(&workspace, seqs.clone(), client)?;

@@ -24,18 +24,21 @@ fn no_open_task() -> Error {
 
 impl Serve for StartTask {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
+        self.env = Default::default();
         grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<TaskStarted> {
-        let (workspace, origin) = (daemon.workspace(&self.target)?, client.origin()?);
+        let workspace = daemon.workspace(&self.target)?;
+        daemon.mask_pinned(&workspace, &self.env);
+        let origin = client.origin()?;
         if let Some(run) = enclosing_run(client) {
             let actor = origin.actor.clone();
             let task = workspace.start_task(self.task.as_deref(), run.lane.clone(), actor)?;
             return Ok(describe_start(&workspace, &task, Vec::new()));
         }
         let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
-        let options = TaskOptions { agent, id: self.task, ..TaskOptions::default() };
+        let options = TaskOptions { agent, id: self.task, env: self.env, ..TaskOptions::default() };
         let Begun { open, warnings, .. } = daemon.start_task(workspace, options, &origin)?;
         Ok(describe_start(&open.workspace, &open.task, warnings))
     }
@@ -64,13 +67,20 @@ impl Serve for EndTask {
             let agent = workspace.config().agent_named(agent.as_deref())?.name;
             open.retain(|open| open.task.agent == agent);
         }
-        daemon.end_task(open.first().ok_or_else(no_open_task)?, ending, &origin)
+        let mut summary =
+            daemon.end_task(open.first().ok_or_else(no_open_task)?, ending, &origin)?;
+        if let Some(view) = client.view()? {
+            summary.contract = summary.contract.map(|verdict| verdict.seen_through(&view));
+        }
+        Ok(summary)
     }
 }
 
 impl Serve for StartRun {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<RunStarted> {
-        let Self { target, agent, task: id, fresh, sandbox } = self;
+        let Self { target, agent, task: id, fresh, sandbox, env } = self;
+        let workspace = daemon.workspace(&target)?;
+        daemon.mask_pinned(&workspace, &env);
         let origin = client.origin()?;
         if origin.actor.pid == 0 {
             let cause =
@@ -87,7 +97,8 @@ impl Serve for StartRun {
             .root
             .iter()
             .try_for_each(|root| git::check_confinable(root.as_path()))?;
-        let options = TaskOptions { agent, id, leader: Some(origin.actor.pid), fresh, sandbox };
+        let options =
+            TaskOptions { agent, id, leader: Some(origin.actor.pid), fresh, sandbox, env };
         let Begun { open, variables, warnings } = daemon.start_task(workspace, options, &origin)?;
         client.attend(open.clone());
 

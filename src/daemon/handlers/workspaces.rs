@@ -15,6 +15,7 @@ impl Serve for Create {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Vec<Created>> {
         let database = daemon.workspaces.store.database();
         for config in &self.workspaces {
+            daemon.mask_secrets(config, &self.env);
             database.read(|db| catalog::check_name_is_free(db, &config.name))?;
             if let Some(root) = config.root.as_ref().filter(|root| !root.as_path().is_absolute()) {
                 let cause = format!("the root {root} is not absolute");
@@ -55,14 +56,23 @@ impl Serve for Status {
         let contents =
             workspace.as_ref().and_then(|found| found.contents_space(self.measure_up_to).ok()?);
         let record = store.record_space(&listed.identity.id);
+        // Like the space, it is left out where the store is damaged.
+        let mut contract =
+            workspace.as_ref().and_then(|found| daemon.contract_status(found).ok()?);
         let expires = workspace.and_then(|found| found.archive_ends());
         let (in_memory, audit_db) =
             (listed.config.in_memory, store.home().audit_db(&listed.identity.id));
         let mut summary = Summary { head_seq, ..daemon.summary(listed) };
         client.grant().inspect(|grant| summary.mounts.retain(|mount| mount.agent == grant.agent));
+        if let Some(grant) = client.grant() {
+            let view = grant.view()?;
+            contract =
+                contract.filter(|_| !grant.is_frozen).map(|verdict| verdict.seen_through(&view));
+        }
         Ok(WorkspaceStatus {
             expires: expires.and_then(|end| Timestamp::from_microsecond(end).ok()),
             in_memory,
+            contract,
             space: Space { contents, record, store: store.store_space()? },
             audit_db: RawPath::from(&audit_db),
             summary,

@@ -8,15 +8,16 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-pub use self::runs::clear_leftovers;
+pub use self::runs::{RunMount, clear_leftovers};
 pub use self::summary::describe_start;
 
 use self::runs::{RunMounts, Seat};
 use super::Daemon;
-use crate::api::TaskSummary;
+use super::contract::Posted;
+use crate::api::{Environment, TaskSummary};
 use crate::attribution::Lane;
 use crate::audit::Origin;
-use crate::config::{self, Agent, SandboxMode, WorkspaceConfig};
+use crate::config::{self, Agent, SandboxMode};
 use crate::error::{Error, Reason, Result};
 use crate::workspace::tasks::{Ending, Task, check_task_id};
 use crate::workspace::{Held, MergeOptions, Workspace};
@@ -42,6 +43,8 @@ pub struct OpenTask {
     pub seat: Mutex<Option<Seat>>,
     /// Held, so that the summary can be made however long the task takes.
     before: Held,
+    /// It watches the contract, if there is one.
+    guard: Mutex<Option<Posted>>,
     stopped_for: OnceLock<String>,
     /// Hangs up when the task must stop or has ended.
     pub bell: PipeReader,
@@ -56,6 +59,7 @@ pub struct TaskOptions {
     pub leader: Option<u32>,
     pub fresh: bool,
     pub sandbox: Option<SandboxMode>,
+    pub env: Environment,
 }
 
 pub struct Begun {
@@ -94,11 +98,11 @@ impl Tasks {
 }
 
 /// Brings in the user's edits, and returns what there is to say about that.
-fn sync(workspace: &Workspace, origin: &Arc<Origin>) -> Result<Vec<String>> {
+fn sync(workspace: &Arc<Workspace>, origin: &Arc<Origin>) -> Result<Vec<String>> {
     if workspace.config().root.is_none() {
         return Ok(Vec::new());
     }
-    let merged = workspace.sync(MergeOptions::default(), &mut |_, _| Ok(()), origin)?;
+    let merged = workspace.sync_unless_red(MergeOptions::default(), origin)?;
     let Some(first) = merged.conflicts.first() else { return Ok(merged.notes) };
     let name = &workspace.identity.name;
     let cause =
@@ -118,7 +122,7 @@ impl Daemon {
         origin: &Arc<Origin>,
     ) -> Result<Begun> {
         options.id.as_deref().map(check_task_id).transpose()?;
-        let (mut warnings, variables) = (Vec::new(), Vec::new());
+        let mut warnings = Vec::new();
         if self.reread_configuration(&workspace, origin)? {
             warnings.push("the configuration file has changed, and is now in force".to_owned());
         }
@@ -134,6 +138,9 @@ impl Daemon {
         warnings.extend(sync(&workspace, origin)?);
         let seat = options.leader.map(|_| self.seat(&workspace, &agent.name, &lane, origin));
         let seat = Mutex::new(seat.transpose()?);
+        let cleared = self.gate_task(&workspace, &agent, &options, origin)?;
+        warnings.extend(cleared.warnings());
+        let variables = cleared.variables()?;
 
         let (bell, ringer) = std::io::pipe()?;
         let actor = crate::audit::Actor { agent: agent.name.clone(), ..origin.actor.clone() };
@@ -150,10 +157,16 @@ impl Daemon {
             lane,
             seat,
             before,
+            guard: Mutex::default(),
             stopped_for,
             bell,
             ringer,
         });
+        let guard = cleared.guard_task(&open).inspect_err(|error| {
+            let ending = Ending::cut_short(error.cause());
+            drop(open.workspace.end_task(open.task.began, &ending, &actor));
+        });
+        *open.guard.lock() = guard?;
         self.tasks.open.lock().push(open.clone());
         Ok(Begun { open, variables, warnings })
     }
@@ -172,22 +185,20 @@ impl Daemon {
         if let Some(reason) = open.stopped_for() {
             (ending.failed, ending.reason) = (true, Some(reason.to_owned()));
         }
+        let guard = open.guard.lock().take();
+        let contract = guard.and_then(|guard| guard.finish(open.parent.as_deref(), &mut ending));
         let ended = open.workspace.end_task(open.task.began, &ending, &origin.actor);
         open.ringer.lock().take();
         drop(seat);
         let (task, tally) = ended?;
         let mut summary = self.summarize(&open.workspace, &open.before, &task, &tally, &ending)?;
         summary.parent = open.parent.as_ref().map(|parent| parent.identity.name.clone());
+        summary.contract = contract;
         Ok(summary)
     }
 
-    /// A root's `wardfs.yaml` also counts if it was written after the workspace was made.
     fn reread_configuration(&self, workspace: &Workspace, origin: &Arc<Origin>) -> Result<bool> {
-        let mut stored = WorkspaceConfig::clone(&workspace.config());
-        if let (None, Some(root)) = (&stored.source, &stored.root) {
-            let file = root.join(config::FILE_NAME.as_bytes());
-            stored.source = Some(config::Source { file, ..Default::default() });
-        }
+        let stored = workspace.config().or_own_file();
         let Some(mut new) = config::reread(&stored, self.workspaces.store.home())? else {
             return Ok(false);
         };

@@ -70,6 +70,7 @@ impl Daemon {
             after: snapshot_id(after),
             root,
             parent: None,
+            contract: None,
             results: format!("kept in the workspace {}", workspace.identity.name),
         })
     }

@@ -16,8 +16,8 @@ use nix::sys::signal::Signal;
 
 use self::syncing::Syncer;
 use super::task;
-use crate::api::{EndRun, RunStarted, StartRun, TaskSummary, WatchRun};
-use crate::cli::{Context, Exit, mount_point, output};
+use crate::api::{EndRun, Environment, RunStarted, StartRun, TaskSummary, WatchRun};
+use crate::cli::{Context, Exit, mount_point, output, verdict};
 use crate::client::Client;
 use crate::config::SandboxMode;
 use crate::error::{Error, Reason, Result};
@@ -79,7 +79,14 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     sandbox::find_bubblewrap()?;
     let Args { agent, task, fresh, sandbox, .. } = &args;
     let (agent, task, target) = (agent.clone(), task.clone(), context.target());
-    let call = StartRun { target, agent, task, fresh: *fresh, sandbox: *sandbox };
+    let call = StartRun {
+        target,
+        agent,
+        task,
+        fresh: *fresh,
+        sandbox: *sandbox,
+        env: Environment::current(),
+    };
     let (client, started) = first_use::start(call, context)?;
 
     let (home, signals) = (context.home()?, Signals::take()?);
@@ -104,6 +111,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         (Err(error), _) => Some(format!("the task could not be ended: {error}")),
     };
     let complaint = complaint.map(|cause| Error::new(Reason::Stopped, cause));
+    if let (Ok(summary), false) = (&summary, context.json) {
+        verdict::tell_story(summary.contract.as_ref());
+    }
     complaint.iter().for_each(|error| match context.json {
         true => output::stderr_json(&error.to_object("run")),
         false => output::error(error),
