@@ -18,6 +18,7 @@ mod odd_names;
 mod ordinary;
 mod record;
 mod restart;
+mod run;
 mod service;
 mod space;
 mod stress;

@@ -3,7 +3,7 @@
 use crate::harness::Sandbox;
 
 /// Runs a script as root, where `nobody CMD…` drops every privilege and has a home at `~/nobody`.
-fn with_nobody(script: &str) -> String {
+pub fn with_nobody(script: &str) -> String {
     // The host's `/dev/fuse` may be root's alone, and the build may be in a private directory.
     Sandbox::new().isolated(&format!(
         r#"mknod -m 666 fuse c 10 229; mount --bind fuse /dev/fuse

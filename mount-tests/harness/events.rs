@@ -9,6 +9,8 @@ pub struct Event {
     pub ts: String,
     #[serde(rename = "type")]
     pub kind: String,
+    pub task_id: Option<String>,
+    pub step: Option<u64>,
     pub actor: Actor,
     pub payload: Value,
     pub outcome: String,

@@ -81,6 +81,7 @@ requests! {
     Export,
     // The record
     Record,
+    AgentLog,
     Append,
     Blame,
     // Upkeep

@@ -4,10 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::place::Target;
 use super::{Approval, RolledBack};
+use crate::audit::{Event, Origin};
 use crate::path::RawPath;
 use crate::story;
+use crate::story::Query;
 
 calls! {
+    /// On an agent socket: the events that the agent may see, oldest first.
+    AgentLog { target: Target, query: Query } -> (Event, Origin), LogEnd;
+
     /// Appends events, one JSON object a line, all or none.
     Append {
         target: Target,
@@ -63,6 +68,12 @@ pub enum Blamed {
         why: String,
         writes: Vec<story::Author>,
     },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogEnd {
+    /// The last event that was looked at.
+    pub seq: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -100,6 +100,15 @@ pub fn credentials() -> impl Iterator<Item = PathBuf> {
     })
 }
 
+/// What any run in the default mode may write.
+pub fn shared() -> impl Iterator<Item = PathBuf> {
+    TOOLS.iter().flat_map(|tool| {
+        let base = xdg_dir(tool.base.0, tool.base.1);
+        let names = tool.shared.split_whitespace();
+        names.filter_map(move |name| base.as_ref()?.join(name).canonicalize().ok())
+    })
+}
+
 /// Adds the caches and the harnesses' state, except where the configuration has decided.
 pub fn open_up(layout: &mut Layout) -> Result<()> {
     let Some(stand_ins) = xdg_dir(CACHE.0, CACHE.1).map(|dir| dir.join("wardfs")) else {
@@ -143,11 +152,7 @@ fn claim(layout: &Layout, path: &Path, is_dir: bool) -> Option<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.exists())?;
     let real = existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?);
     let real = PathBuf::from_iter(real.components());
-    // A command could have made this symlink, to have the next run open up its target.
-    let is_loose =
-        |dir: &Path| dir.canonicalize().is_ok_and(|it| layout.at(&it) == Some(&Layer::Writable));
-    let is_planted = |link: &Path| link.is_symlink() && link.parent().is_some_and(is_loose);
-    if layout.is_decided(&real) || !layout.shows(&real) || path.ancestors().any(is_planted) {
+    if layout.is_decided(&real) || !layout.shows(&real) || layout.is_planted(path) {
         return None;
     }
     (existing == path || make(&real, is_dir).is_ok()).then_some(real)

@@ -52,6 +52,8 @@ pub struct Layout<'a> {
     /// Parents come before their children.
     layers: BTreeMap<PathBuf, Layer>,
     top: &'a Path,
+    /// The host directories that commands can write, if only by way of `apply`.
+    loose: Vec<PathBuf>,
     /// The wardfs mounts that the sandbox has no use for.
     pub foreign_mounts: Vec<RawPath>,
 }
@@ -60,17 +62,19 @@ impl<'a> Layout<'a> {
     /// Of two layers at one path, the one that is set later holds.
     pub fn new(confinement: &'a Confinement) -> Result<Self> {
         let Confinement { config, home, mount, socket, .. } = *confinement;
-        let mut layout =
-            Self { layers: BTreeMap::new(), top: confinement.top(), foreign_mounts: Vec::new() };
+        let (readable, writable, top) = (&config.readable, &config.writable, confinement.top());
+        let loose = writable.iter().filter_map(|path| path.as_path().canonicalize().ok());
+        let loose = loose.chain([top.into()]).collect();
+        let mut layout = Self { layers: BTreeMap::new(), top, loose, foreign_mounts: Vec::new() };
         if layout.top.parent().is_none() {
             return Err(Error::new(Reason::NoSandbox, "a workspace cannot stand in for `/`")
                 .hint("create one from a project's directory"));
         }
         let is_strict = config.mode() == SandboxMode::Strict;
         layout.lay_ground(is_strict);
-        let (readable, writable) = (&config.readable, &config.writable);
-        layout.expose(readable, writable, &Layer::Readable);
-        layout.expose(writable, writable, &Layer::Writable);
+        layout.loose.extend(home_dir::shared());
+        layout.expose(readable, &Layer::Readable);
+        layout.expose(writable, &Layer::Writable);
         if !is_strict {
             home_dir::open_up(&mut layout)?;
         }
@@ -105,7 +109,6 @@ impl<'a> Layout<'a> {
 
         layout.set(PROGRAM, Layer::Lent(env::current_exe().context(|| "cannot find wardfs")?));
         socket.inspect(|&socket| layout.set(SOCKET, Layer::Lent(socket.into())));
-        let top = layout.top;
         layout.layers.retain(|path, _| !path.starts_with(top));
         layout.layers.insert(top.into(), Layer::Replaced(mount.into()));
         layout.pin_ancestors();
@@ -141,14 +144,9 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn expose(&mut self, paths: &[RawPath], writable: &[RawPath], layer: &Layer) {
+    fn expose(&mut self, paths: &[RawPath], layer: &Layer) {
         for path in paths {
             let Some(real) = self.real(path) else { continue };
-            // An earlier command could have put a symlink there, to anywhere.
-            let mut around = writable.iter().filter(|dir| *dir != path && path.is_within(dir));
-            if around.any(|dir| self.real(dir).is_some_and(|dir| !real.starts_with(dir))) {
-                continue;
-            }
             if real != path.as_path() && !self.shows(path.as_path()) {
                 self.set(path.as_path(), Layer::Symlink(real.clone()));
             }
@@ -156,9 +154,24 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// None for what is missing, and for what the view governs.
+    /// None for what is missing or planted, and for what the view governs.
     fn real(&self, path: &RawPath) -> Option<PathBuf> {
-        path.as_path().canonicalize().ok().filter(|_| !path.as_path().starts_with(self.top))
+        let path = path.as_path();
+        path.canonicalize().ok().filter(|_| !path.starts_with(self.top) && !self.is_planted(path))
+    }
+
+    /// Whether a path that resolves does so through a symlink that a command could have made, to
+    /// have the next run open up its target.
+    pub fn is_planted(&self, path: &Path) -> bool {
+        path.ancestors().any(|link| {
+            let dir = || link.parent()?.canonicalize().ok();
+            let Some((target, dir)) = fs::read_link(link).ok().and_then(|it| Some((it, dir()?)))
+            else {
+                return false;
+            };
+            self.loose.iter().any(|loose| dir.starts_with(loose))
+                || link.exists() && self.is_planted(&dir.join(target))
+        })
     }
 
     pub fn set(&mut self, path: impl Into<PathBuf>, layer: Layer) {

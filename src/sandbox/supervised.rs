@@ -123,7 +123,7 @@ impl Supervised {
     ) -> Result<Finish> {
         let terminal = Terminal::controlling();
         send(&self.control, &Order::Start { variables, time_limit });
-        let (mut was_interrupted, mut is_late) = (false, false);
+        let (mut was_interrupted, mut was_told_to_stop, mut is_late) = (false, false, false);
         let status = loop {
             let mut events = [signals.as_fd(), self.control.as_fd()]
                 .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -135,13 +135,16 @@ impl Supervised {
                 if let Some(signal) = signals.read_signal()? {
                     let number = signal.ssi_signo.cast_signed();
                     was_interrupted |= number == libc::SIGINT && signal.ssi_code == libc::SI_KERNEL;
+                    was_told_to_stop |= number == libc::SIGTSTP;
                     send(&self.control, &Order::Pass(number));
                 }
                 continue;
             }
             match receive(&*self.control) {
                 Some(Report::Ready) => {}
-                Some(Report::Suspended(signal)) => suspend(signal, terminal.as_ref()),
+                Some(Report::Suspended(signal)) => {
+                    suspend(signal, terminal.as_ref(), std::mem::take(&mut was_told_to_stop));
+                }
                 Some(Report::OutOfTime) => is_late = true,
                 Some(Report::Ended(status)) => break ExitStatus::from_raw(status),
                 Some(Report::Unstartable(errno)) => {
@@ -164,12 +167,12 @@ impl Supervised {
 
 /// Stops this job along with the command, so that the user's shell takes over. A program in raw
 /// mode stops itself on Ctrl-Z, and no signal of its can leave the sandbox.
-fn suspend(signal: i32, terminal: Option<&Terminal>) {
+fn suspend(signal: i32, terminal: Option<&Terminal>, was_told_to: bool) {
     let is_foreground = terminal.is_some_and(Terminal::is_ours);
     if is_foreground && matches!(signal, libc::SIGTSTP | libc::SIGSTOP) {
         killpg(getpgrp(), Signal::SIGTSTP).unwrap_or_default();
         Signals::suffer(Signal::SIGTSTP);
-    } else if signal == libc::SIGTSTP {
+    } else if was_told_to {
         Signals::suffer(Signal::SIGTSTP);
     }
 }

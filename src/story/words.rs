@@ -61,7 +61,9 @@ pub fn describe_at_length(linked: &Linked) -> String {
 
 fn describe_within(Linked { event, origin, .. }: &Linked, most: usize) -> String {
     if kind::ALL.contains(&&*event.kind) {
-        return describe_own(event);
+        let is_tasks = [kind::TASK_START, kind::TASK_END].contains(&&*event.kind);
+        let words = [origin.task_id.clone().filter(|_| is_tasks), Some(describe_own(event))];
+        return Vec::from_iter(words.into_iter().flatten().filter(|it| !it.is_empty())).join(" ");
     }
     let corrected = origin.parent_seq().filter(|_| event.kind == told::CORRECTION);
     let words = [
@@ -121,6 +123,10 @@ impl Words<'_> {
             kind::RESUME => {
                 self.value("from", "from ").value("next_step", "at step ").flags(&["degraded"])
             }
+            kind::TASK_END => {
+                self.flags(&["failed"]).value("status", "status ").value("reason", "")
+            }
+            kind::REQUEST => self.value("call", ""),
             kind::PIN if self.is_set("pinned") => self.value("id", ""),
             kind::PIN => self.value("id", "unpinned "),
             kind::ROLLBACK => {

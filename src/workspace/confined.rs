@@ -2,20 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Held, Workspace, session};
+use super::session::{class_at, strictest};
+use super::{Held, Workspace};
 use crate::audit::{Origin, Outcome, Payload, kind};
 use crate::config::Class;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
-use crate::store::{Change, Demand, Frozen, Item, Seq, Tree};
-use crate::view::{Standing, View};
+use crate::store::{Change, Demand, Frozen, Seq, Tree};
+use crate::view::View;
 use crate::workspace::state::Commit;
-
-/// How the file at a path stands in a state: as strictly as its strictest name.
-pub fn standing_in(view: &View, mut tree: Frozen, path: &RawPath, item: &Item) -> Result<Standing> {
-    let own = view.standing(path, item.inode.is_dir());
-    Ok(session::strictest(view, &mut tree, item.ino, &item.inode, own)?.0)
-}
 
 /// The strictest class that either side of a change has.
 pub fn class_of_change(
@@ -23,25 +18,16 @@ pub fn class_of_change(
     [before, after]: [Frozen; 2],
     change: &Change,
 ) -> Result<Class> {
-    let mut class = Class::ReadWrite;
-    for (tree, item) in [(before, &change.before), (after, &change.after)] {
-        if let Some(item) = item {
-            class = class.max(standing_in(view, tree, &change.path, item)?.class());
-        }
-    }
-    Ok(class)
+    let classes = [class_at(view, before, &change.path)?, class_at(view, after, &change.path)?];
+    Ok(classes.into_iter().flatten().max().unwrap_or(Class::ReadWrite))
 }
 
 /// Whether a path leads to anything that the view shows. Without a view, to anything at all.
-pub fn is_shown(view: Option<&View>, tree: Frozen, path: &RawPath) -> Result<bool> {
-    let Some(item) = item_at(tree, path)? else { return Ok(false) };
-    let Some(view) = view else { return Ok(true) };
-    Ok(standing_in(view, tree, path, &item)?.class() != Class::Hidden)
-}
-
-fn item_at(mut tree: Frozen, path: &RawPath) -> Result<Option<Item>> {
-    let Some(ino) = tree.resolve(path)? else { return Ok(None) };
-    Ok(Some(Item { dir: ino, ino, inode: tree.inode(ino)? }))
+pub fn is_shown(view: Option<&View>, mut tree: Frozen, path: &RawPath) -> Result<bool> {
+    match view {
+        Some(view) => Ok(class_at(view, tree, path)?.is_some_and(|class| class != Class::Hidden)),
+        None => Ok(tree.resolve(path)?.is_some()),
+    }
 }
 
 /// Refuses changes that the agent could not make through its mount.
@@ -76,8 +62,11 @@ impl Workspace {
         path: &RawPath,
         origin: &Arc<Origin>,
     ) -> Result<()> {
-        let Some(item) = item_at(state.tree(), path)? else { return Ok(()) };
-        let standing = standing_in(view, state.tree(), path, &item)?;
+        let tree = &mut state.tree();
+        let Some(ino) = tree.resolve(path)? else { return Ok(()) };
+        let inode = tree.inode(ino)?;
+        let (standing, _) =
+            strictest(view, tree, ino, &inode, view.standing(path, inode.is_dir()))?;
         if standing.class() != Class::Hidden {
             return self.record_reading(path, state.seq, origin);
         }

@@ -75,16 +75,18 @@ pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
     let is_implied = is_in_root && summary.parent.is_none() && context.workspace.is_none();
     let wardfs = if is_implied { "wardfs".to_owned() } else { format!("wardfs -w {workspace}") };
     let mut next = vec![format!("Review with `{wardfs} diff`")];
+    // Only the first spells a long command out.
+    let wardfs = if is_implied { "wardfs " } else { "" };
     next.extend(
-        (summary.refusals > 0).then(|| format!("see refusals with `{wardfs} log --denied`")),
+        (summary.refusals > 0).then(|| format!("see refusals with `{wardfs}log --denied`")),
     );
     if !summary.approvals.is_empty() {
-        next.push(format!("decide what awaits approval with `{wardfs} approvals`"));
+        next.push(format!("decide what awaits approval with `{wardfs}approvals`"));
     }
-    next.extend(summary.root.as_ref().map(|_| format!("keep with `{wardfs} apply`")));
+    next.extend(summary.root.as_ref().map(|_| format!("keep with `{wardfs}apply`")));
     next.extend(
         summary.parent.as_ref().map(|it| format!("merge with `wardfs -w {it} merge {workspace}`")),
     );
-    next.push(format!("take back with `{wardfs} undo`."));
+    next.push(format!("take back with `{wardfs}undo`."));
     [what, next.join(", ")]
 }

@@ -1,5 +1,6 @@
 //! What the daemon does for each call.
 
+mod agent_log;
 mod checkpoints;
 mod contract;
 mod exchange;

@@ -1,5 +1,6 @@
 //! `wardfs log`
 
+mod agent;
 mod csv;
 mod plain;
 
@@ -7,7 +8,7 @@ use std::ffi::OsString;
 use std::thread;
 use std::time::Duration;
 
-use crate::audit::{Encoder, Outcome, Reader, Stored, kind, told};
+use crate::audit::{Encoder, Identity, Outcome, Reader, Stored, kind, told};
 use crate::cli::source::Source;
 use crate::cli::{Context, Exit, Output};
 use crate::error::{Error, Reason, Result};
@@ -121,9 +122,12 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     if args.csv && context.json {
         return Err(Error::new(Reason::BadUsage, "give --csv or --json, not both"));
     }
+    if args.source.file.is_none() && crate::sandbox::agent_socket().is_some() {
+        return agent::run(&args, context);
+    }
     let ((reader, place), query) = (args.source.open(context)?, args.query());
     let mut selection = Selection::new(&reader, &query, &place)?;
-    let mut log = Log::new(&reader, &args, context.json);
+    let mut log = Log::new(reader.identity(), Some(&reader), &args, context.json);
     match log.format {
         Format::Csv => context.out.line(csv::HEADING)?,
         Format::Plain => {
@@ -163,7 +167,8 @@ enum Format {
 }
 
 struct Log<'a> {
-    reader: &'a Reader,
+    identity: &'a Identity,
+    reader: Option<&'a Reader>,
     format: Format,
     encoder: Encoder,
     folder: Option<Folder>,
@@ -174,15 +179,25 @@ struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    fn new(reader: &'a Reader, args: &Args, json: bool) -> Self {
+    fn new(identity: &'a Identity, reader: Option<&'a Reader>, args: &Args, json: bool) -> Self {
         let format = match (json, args.csv) {
             (true, _) => Format::Json,
             (_, true) => Format::Csv,
             _ => Format::Plain,
         };
-        let (encoder, folder) = (Encoder::new(reader.identity()), args.fold.then(Folder::default));
+        let (encoder, folder) = (Encoder::new(identity), args.fold.then(Folder::default));
         let (corrections, lines, matched) = Default::default();
-        Self { reader, format, encoder, folder, corrections, lines, matched, exit: Exit::Done }
+        Self {
+            identity,
+            reader,
+            format,
+            encoder,
+            folder,
+            corrections,
+            lines,
+            matched,
+            exit: Exit::Done,
+        }
     }
 
     fn print(&mut self, out: &mut Output, selection: &Selection) -> Result<()> {
@@ -208,10 +223,11 @@ impl<'a> Log<'a> {
         self.folds(out)?;
         match self.format {
             Format::Json => out.json(&self.encoder.printed(stored)),
-            Format::Csv => out.line(csv::row(&self.encoder, &self.reader.identity().name, stored)),
+            Format::Csv => out.line(csv::row(&self.encoder, &self.identity.name, stored)),
             Format::Plain => {
                 self.lines.push(out, &stored.linked)?;
-                let corrections = self.corrections.of(self.reader, stored.linked.event.seq)?;
+                let Some(reader) = self.reader else { return Ok(()) };
+                let corrections = self.corrections.of(reader, stored.linked.event.seq)?;
                 corrections.iter().try_for_each(|by| self.lines.push_correction(out, &by.linked))
             }
         }

@@ -1,0 +1,65 @@
+//! `log` for an agent, which cannot reach the record's database and may not see all of it.
+
+use std::sync::Arc;
+
+use super::{Client, Daemon, Grant, Serve};
+use crate::api::{AgentLog, LogEnd};
+use crate::audit::{Event, Linked, Origin, Outcome, Reader, Stored, kind};
+use crate::error::{Error, Reason, Result};
+use crate::inspect::Sink;
+use crate::path::RawPath;
+use crate::story::Selection;
+use crate::view::{Class, View};
+
+impl Serve for AgentLog {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target)
+    }
+
+    fn serve(mut self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<LogEnd> {
+        let not_an_agent = || Error::new(Reason::BadUsage, "the owner reads the record itself");
+        let grant = client.grant().ok_or_else(not_an_agent)?;
+        let (Grant { workspace, agent, .. }, view) = (&*grant, grant.view()?);
+        workspace.settle()?;
+        let store = &daemon.workspaces.store;
+        store.checkpoint()?;
+        let reader = Reader::open(&store.home().audit_db(&workspace.identity.id))?;
+
+        let last = self.query.last.take();
+        let place = daemon.place(workspace, &self.target);
+        let mut selection = Selection::new(&reader, &self.query, &place)?;
+        last.inspect(|&last| selection.keep_last(last, |it| is_shown(&it.linked, agent, &view)));
+        selection.for_each(|stored| {
+            stored.and_then(|Stored { linked, .. }| match is_shown(&linked, agent, &view) {
+                true => client.item(&censored(linked, agent)),
+                false => Ok(()),
+            })
+        })?;
+        Ok(LogEnd { seq: *selection.seqs.end() })
+    }
+}
+
+/// Its own events, and what others did to files, as far as they are about what it can see.
+fn is_shown(Linked { event, origin, .. }: &Linked, agent: &str, view: &View) -> bool {
+    let is_visible = |path: &RawPath| {
+        [false, true].iter().all(|&is_dir| view.standing(path, is_dir).class() != Class::Hidden)
+    };
+    let (payload, name) = (&event.payload, &&*event.kind);
+    let hides_nothing =
+        || payload.paths().all(is_visible) && payload.listed().all(|it| is_visible(&it));
+    if origin.actor.agent == agent {
+        // It has named these paths itself.
+        return event.outcome == Outcome::Denied || !kind::ALL.contains(name) || hides_nothing();
+    }
+    let is_about_files = kind::CHANGES.contains(name) || [kind::OPEN, kind::LIST].contains(name);
+    is_about_files && event.outcome == Outcome::Ok && hides_nothing()
+}
+
+/// Another's command line, or a content id under a second name, could tell of a hidden file.
+fn censored(Linked { mut event, origin, .. }: Linked, agent: &str) -> (Event, Origin) {
+    let mut origin = Arc::unwrap_or_clone(origin);
+    if origin.actor.agent != agent {
+        (origin.actor.command, event.payload.content) = (None, None);
+    }
+    (event, origin)
+}
