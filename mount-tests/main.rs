@@ -10,6 +10,7 @@ mod contracts;
 mod exchange;
 mod faults;
 mod following;
+mod git;
 mod history;
 mod lifecycle;
 mod limits;

@@ -1,11 +1,11 @@
 //! The changes between two states that a patch can express: those of files and symlinks.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Sink, renames, repositories};
+use super::{Sink, renames};
 use crate::api::{ChangeStatus, DiffSummary, FileDiff};
 use crate::error::{Context, Error, Reason, Result};
+use crate::merge::git::Comparison;
 use crate::merge::{Ignored, repository_of};
 use crate::patch;
 use crate::path::RawPath;
@@ -49,7 +49,7 @@ pub fn diff(
             return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
         }
     }
-    let (mut files, mut in_git) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let (mut files, mut in_git) = (Vec::new(), Vec::new());
     for change in from.changes_to(to, options.paths)? {
         if let Some(view) = options.view
             && confined::class_of_change(view, [from.tree(), to.tree()], &change)? == Class::Hidden
@@ -68,12 +68,12 @@ pub fn diff(
                 *git != file.path && !options.paths.iter().any(|p| p.is_within(git))
             };
             match repository_of(&file.path).filter(is_left_out) {
-                Some(git_dir) => in_git.entry(git_dir).or_default().push(file.path),
+                Some(_) => in_git.push(file.path),
                 None => files.push(file),
             }
         }
     }
-    in_git.retain(|_, _| options.view.is_none());
+    in_git.retain(|_| options.view.is_none());
     let all = files.len();
     if !options.ignored {
         let [before, after] = [from, to].map(|state| Ignored::new(state.tree(), state.chunks()));
@@ -95,11 +95,13 @@ pub fn diff(
         return Err(Error::new(Reason::BadUsage, cause).hint("use --stat, or name the other paths"));
     }
     let names = files.iter().flat_map(|file| [file.old_path(), &file.path]);
-    let unconfined = repositories::unconfined([from, to], options, names)?;
+    let DiffOptions { root, scratch, .. } = *options;
+    let git = Comparison { from: from.tree(), to: to.tree(), chunks: to.chunks(), root, scratch };
+    let unconfined = git.unconfined(names)?;
     for (file, unconfined) in files.iter().zip(unconfined.chunks(2)) {
         file.send(to, options, unconfined.contains(&true), sink).context(|| &file.path)?;
     }
-    Ok(DiffSummary { ignored, repositories: repositories::describe([from, to], options, &in_git)? })
+    Ok(DiffSummary { ignored, repositories: git.describe(&in_git)? })
 }
 
 fn join_renames(files: &mut Vec<Changed>, state: &Held) -> Result<()> {

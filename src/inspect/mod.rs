@@ -4,7 +4,6 @@ mod diff;
 mod export;
 
 mod renames;
-mod repositories;
 mod show;
 
 pub use self::diff::{DiffOptions, diff};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::advice;
+use super::layout::is_replacement;
 use super::objects::Oid;
 use super::refs::{HEAD, Refs, STASH, Target, packed_without, short_name};
 use super::repository::{Replica, Repository};
@@ -14,9 +15,6 @@ use crate::store::{Content, Inode};
 
 /// Refs that may not move unasked, each with what our side is doing with it.
 pub type Busy = BTreeMap<RawPath, String>;
-
-/// A replacement makes git show other commits and files than those that are there.
-const REPLACE: &[u8] = b"refs/replace";
 
 impl Repository<'_, '_> {
     /// Moves the refs in `merged`, apart from `HEAD`. Returns those that are held back.
@@ -40,10 +38,13 @@ impl Repository<'_, '_> {
                 self.merge.outcome.notes.push(format!("{name} in {side} is no ref: left out."));
                 continue;
             }
-            if self.is_guarded() && name.is_within(REPLACE) && !self.is_named(&name) {
-                self.hold_back(&name);
-                held_back.push(name);
-                continue;
+            if self.is_guarded() && is_replacement(&name) {
+                let file = self.file_of(&name)?;
+                if !self.is_named(&file) {
+                    self.hold_back(&file);
+                    held_back.push(name);
+                    continue;
+                }
             }
             let is_head = |refs: &Refs| refs.get(HEAD) == Some(&Target::Ref(name.clone()));
             let loses_head = new.is_none() && is_head(merged) && !is_head(theirs);

@@ -136,7 +136,9 @@ impl Repository<'_, '_> {
         let leads_nowhere = matches!(theirs, Some(Target::Ref(branch))
             if refs[1].get(branch).is_none() && refs[0].get(branch).is_some()
                 && refs[0].get(branch) == refs[2].get(branch));
-        if theirs.is_none() || theirs == base || theirs == ours || leads_nowhere {
+        let is_strange =
+            matches!(theirs, Some(Target::Ref(name)) if !name.is_within(b"refs/heads"));
+        if theirs.is_none() || theirs == base || theirs == ours || leads_nowhere || is_strange {
             return Ok(());
         }
         let side = if ours.is_none() || ours == base {

@@ -1,8 +1,8 @@
 //! What `diff` says of a repository in place of its files.
 
-use super::config::Format;
+use super::config::{Format, is_inert};
 use super::dir::lines;
-use super::layout::Part;
+use super::layout::{Part, is_inert_operation, is_replacement};
 use super::refs::{HEAD, Refs, Target};
 use super::repository::{Replica, Repository};
 use super::scratch::WORK;
@@ -41,8 +41,8 @@ impl Repository<'_, '_> {
     fn is_unconfined(&mut self, name: &RawPath) -> Result<bool> {
         let is_guarded = match Part::of(name) {
             Part::Guarded | Part::Worktree => true,
-            Part::Operation => !super::layout::is_inert_operation(name),
-            _ => name.is_within(b"refs/replace"),
+            Part::Operation => !is_inert_operation(name),
+            _ => false,
         };
         if !is_guarded {
             return Ok(false);
@@ -50,7 +50,7 @@ impl Repository<'_, '_> {
         let [base, _, theirs] = self.versions(name)?.map(|side| side.filter(|i| !i.is_dir()));
         let is_seed = **name == *b"config"
             && base.is_none()
-            && self.dir(Replica::Theirs).read(name)?.is_some_and(|t| super::config::is_inert(&t));
+            && self.dir(Replica::Theirs).read(name)?.is_some_and(|t| is_inert(&t));
         let has_ended = theirs.is_none() && Part::of(name) == Part::Operation;
         Ok(!is_seed && !has_ended && !same(base.as_ref(), theirs.as_ref()))
     }
@@ -65,6 +65,10 @@ impl Repository<'_, '_> {
         };
         let mut tips = Vec::new();
         for (name, new) in before.updates_to(&after) {
+            if is_replacement(&name) {
+                diff.unconfined.push(self.git_dir.join(&self.file_of(&name)?));
+                diff.unconfined.dedup();
+            }
             let is_work = name.is_within(b"refs/heads") || *name == *HEAD;
             tips.extend(new.as_ref().and_then(Target::id).filter(|_| is_work).cloned());
             diff.refs.push(RefChange {

@@ -172,12 +172,12 @@ impl Repository<'_, '_> {
         let Some(base) = base.filter(|base| *base != ours && base.ends_with(b"\n")) else {
             return Ok(false);
         };
-        let [Some(our_end @ [b'[', ..]), Some([b'[', ..])] =
-            [&ours, &theirs].map(|text| text.strip_prefix(&base[..]))
-        else {
-            return Ok(false);
+        // Settings with no heading belong to the base's last section, so they come first.
+        let text = match [&ours, &theirs].map(|text| text.strip_prefix(&base[..])) {
+            [Some(end @ [b'[', ..]), Some([.., b'\n'])] => [&theirs[..], end].concat(),
+            [Some([.., b'\n']), Some(end @ [b'[', ..])] => [&ours[..], end].concat(),
+            _ => return Ok(false),
         };
-        let text = [&theirs[..], our_end].concat();
         let file = self.new_file(Content::put(self.chunks, &text)?, false)?;
         self.merge.write_locked(&self.git_dir.join(b"config"), Some(file))?;
         Ok(true)

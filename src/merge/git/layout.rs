@@ -52,7 +52,7 @@ impl Part {
             ["objects", "info", "alternates" | "http-alternates"] => Self::Guarded,
             ["objects", ..] => Self::Objects,
             ["refs" | "logs" | "reftable", ..] | ["HEAD" | "packed-refs" | "shallow"] => Self::Refs,
-            ["index"] => Self::Index,
+            [name] if name == "index" || name.starts_with("sharedindex.") => Self::Index,
             [name, ..] if OPERATION.contains(&name) => Self::Operation,
             ["COMMIT_EDITMSG" | "MERGE_MSG" | "SQUASH_MSG" | "TAG_EDITMSG" | "NOTES_EDITMSG"]
             | ["ORIG_HEAD" | "FETCH_HEAD" | "REBASE_HEAD" | "AUTO_MERGE" | "description"]
@@ -62,13 +62,16 @@ impl Part {
             | ["info", "refs"]
             | ["rr-cache" | "lost-found" | "fsmonitor--daemon" | "fsmonitor--daemon.ipc", ..]
             | ["lfs", "tmp" | "cache" | "logs" | "incomplete", ..] => Self::Local,
-            [name] if name.starts_with("sharedindex.") || name.starts_with("index.stash.") => {
-                Self::Local
-            }
+            [name] if name.starts_with("index.stash.") => Self::Local,
             ["worktrees", ..] => Self::Worktree,
             _ => Self::Guarded,
         }
     }
+}
+
+/// A replacement makes git show other commits and files than those that are there.
+pub fn is_replacement(name: &RawPath) -> bool {
+    name.is_within(b"refs/replace")
 }
 
 /// Whether a file of an operation is only ids, unlike a list of commands that git has yet to run.

@@ -7,6 +7,7 @@ mod advice;
 mod branches;
 mod checkout;
 mod commits;
+mod comparison;
 mod config;
 mod dir;
 mod files;
@@ -26,6 +27,7 @@ mod whole;
 
 use std::collections::BTreeMap;
 
+pub use self::comparison::Comparison;
 use self::config::Format;
 use self::layout::Part;
 use self::refs::{HEAD, Target};
@@ -33,7 +35,6 @@ use self::repository::{Replica, Repository};
 use self::staging::Heads;
 pub use self::unconfined::Unconfined;
 use super::{Direction, Merge};
-use crate::api::RepositoryDiff;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 
@@ -49,19 +50,6 @@ pub fn merge(merge: &mut Merge, git_dir: &RawPath, changed: &[RawPath]) -> Resul
         }
     }
     Ok(())
-}
-
-/// What has happened from base to theirs in the `.git` at `git_dir`, and in its submodules.
-pub fn describe(
-    merge: &mut Merge,
-    git_dir: &RawPath,
-    changed: &[RawPath],
-) -> Result<Vec<RepositoryDiff>> {
-    let mut found = Vec::new();
-    for (git_dir, changed) in repositories(merge, git_dir, changed)? {
-        found.extend(Repository::new(merge, &git_dir, &changed).describe()?);
-    }
-    Ok(found)
 }
 
 /// Shares out changed paths between a repository and those of its submodules, outermost first.
@@ -133,18 +121,12 @@ impl Repository<'_, '_> {
 
     /// Naming any of its history chooses all of it; naming a hook or the like chooses only that.
     fn is_chosen(&self) -> bool {
-        let is_history = |named: &RawPath| {
-            let inner =
-                named.strip_prefix(&self.git_dir.join(b"")[..]).map(|n| RawPath(n.to_vec()));
-            inner.is_some_and(|name| {
-                matches!(
-                    Part::of(&name),
-                    Part::Objects | Part::Refs | Part::Index | Part::Operation
-                )
-            })
-        };
+        let is_history =
+            |part| matches!(part, Part::Objects | Part::Refs | Part::Index | Part::Operation);
         let named = self.merge.terms.named;
-        named.is_empty() || named.iter().any(|n| self.git_dir.is_within(n) || is_history(n))
+        named.is_empty()
+            || named.iter().any(|top| self.git_dir.is_within(top))
+            || self.named().any(|name| is_history(Part::of(&name)))
     }
 
     fn merge_named(&mut self) -> Result<()> {
@@ -164,15 +146,13 @@ impl Repository<'_, '_> {
         }
         let mut take = |part| parts.remove(&part).unwrap_or_default();
         let (objects, mut guarded) = (take(Part::Objects), take(Part::Guarded));
-        let (refs, index) = (take(Part::Refs), !take(Part::Index).is_empty());
+        let (refs, index) = (take(Part::Refs), take(Part::Index));
         let has_moved = !refs.is_empty() || !take(Part::Operation).is_empty();
-        let has_staged = index && self.has_staged()?;
+        let has_staged = !index.is_empty() && self.has_staged()?;
         if has_moved || has_staged {
             self.merge_history(&refs, has_staged)?;
         }
-        if index {
-            self.agree(b"index")?;
-        }
+        index.into_iter().try_for_each(|name| self.agree(name))?;
         let mut others = [refs, guarded.clone()].concat();
         for (part, names) in parts {
             for name in names {
@@ -182,7 +162,7 @@ impl Repository<'_, '_> {
                 }
             }
         }
-        if self.is_new {
+        if self.is_new && self.dir(Replica::Ours).get(b"config")?.is_none() {
             guarded.retain(|name| ***name != *b"config");
             if !self.seed_config()? {
                 self.hold_back(b"config");
@@ -195,6 +175,7 @@ impl Repository<'_, '_> {
         self.merge_all_guarded(guarded)?;
         others.sort();
         self.tidy(&others, first_edit)?;
+        self.adjust_edits(first_edit);
         self.agree_on_objects(&objects)
     }
 
@@ -231,14 +212,15 @@ impl Repository<'_, '_> {
     }
 
     /// The base's objects follow the root's, since `sync` is the command that must find nothing to
-    /// do. A new pack stays out of it: agreeing would copy the pack to the store.
+    /// do. A pack stays out of it: agreeing would read all of it.
     fn agree_on_objects(&mut self, names: &[&RawPath]) -> Result<()> {
+        let packs = self.dir(Replica::Theirs).children(b"objects/pack")?;
         for name in names {
             let is_file = name.components().count() > 2;
             let is_agreed = match self.direction {
                 Direction::Apply => !is_file && self.dir(Replica::Theirs).is_dir(name)?,
                 Direction::Sync if is_file && name.is_within(b"objects/pack") => {
-                    self.dir(Replica::Base).get(name)?.is_some()
+                    !packs.contains(name)
                 }
                 _ => true,
             };

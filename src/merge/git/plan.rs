@@ -60,6 +60,24 @@ impl Repository<'_, '_> {
         Ok(is_there)
     }
 
+    /// Goes over the edits that have been handed to the merge, from `first` on.
+    pub fn adjust_edits(&mut self, first: usize) {
+        let (is_guarded, mut removed) = (self.is_guarded(), BTreeSet::new());
+        for edit in self.merge.outcome.edits.iter_mut().skip(first).rev() {
+            // A lock would keep its directory from being removed.
+            edit.takes_lock &=
+                edit.path.split_last().is_none_or(|(dir, _)| !removed.contains(&dir));
+            match &mut edit.new {
+                // One that is made on the way has whatever mode the agent chose.
+                Some(dir) if dir.is_dir() && is_guarded => dir.mode = (dir.mode | 0o700) & !0o002,
+                _ if edit.old.as_ref().is_some_and(Inode::is_dir) => {
+                    removed.insert(edit.path.clone());
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Hands the files to the merge, in an order that leaves a sound repository after each.
     pub fn write_plan(&mut self) -> Result<()> {
         let mut files = std::mem::take(&mut self.plan.files);

@@ -159,6 +159,15 @@ impl Repository<'_, '_> {
         Ok(refs)
     }
 
+    /// The file that a ref of theirs has changed in, by which the user can name it.
+    pub fn file_of(&mut self, name: &RawPath) -> Result<RawPath> {
+        Ok(match self.versions(name)? {
+            [None, _, None] if self.format.reftable => "reftable".into(),
+            [None, _, None] => "packed-refs".into(),
+            _ => name.clone(),
+        })
+    }
+
     pub fn write_refs(&mut self, updates: &Updates) -> Result<()> {
         for (name, target) in updates {
             match target {
@@ -166,14 +175,19 @@ impl Repository<'_, '_> {
                 None => self.remove(name)?,
             }
         }
-        if updates.values().any(Option::is_none)
-            && let Some(packed) = self.dir(Replica::Ours).read(b"packed-refs")?
-        {
-            let rest = packed_without(&packed, |name| updates.get(name) == Some(&None));
-            if rest != packed {
-                self.put(b"packed-refs", &rest)?;
+        let packed = self.dir(Replica::Ours).read(b"packed-refs")?;
+        let rest =
+            packed.as_ref().map(|text| packed_without(text, |n| updates.get(n) == Some(&None)));
+        // In the root it is an edit even if it stays the same. That keeps `git pack-refs` out while
+        // the refs move, and lets `apply --undo` see them as they were, however they are packed later.
+        let is_pinned = self.is_guarded() && updates.keys().any(|name| **name != *HEAD);
+        match rest {
+            _ if rest == packed && !is_pinned => Ok(()),
+            Some(rest) => self.put(b"packed-refs", &rest),
+            None => {
+                self.plan.files.insert("packed-refs".into(), None);
+                Ok(())
             }
         }
-        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::config::Format;
 use super::dir::Dir;
+use super::layout::{Part, is_replacement};
 use super::objects::{Objects, Oid, holds_objects};
 use super::plan::Plan;
 use super::scratch::{COPIES, Scratch, WORK, copy_out};
@@ -229,7 +230,9 @@ impl<'m, 'a> Repository<'m, 'a> {
 
     pub fn hold_back(&mut self, name: &[u8]) {
         let path = self.dir(Replica::Theirs).path(name);
-        self.merge.outcome.held_back.push(path);
+        if self.merge.outcome.held_back.last() != Some(&path) {
+            self.merge.outcome.held_back.push(path);
+        }
     }
 
     /// The side that the user has chosen. Without one, this is a conflict.
@@ -241,10 +244,16 @@ impl<'m, 'a> Repository<'m, 'a> {
         self.merge.terms.prefer
     }
 
-    /// Whether the user has named this, or a directory of its kind that holds it.
+    /// The paths in this repository that the user has named.
+    pub fn named(&self) -> impl Iterator<Item = RawPath> {
+        let (top, named) = (self.git_dir.join(b""), self.merge.terms.named.iter());
+        named.filter_map(move |path| Some(RawPath(path.strip_prefix(&top[..])?.to_vec())))
+    }
+
+    /// Whether the user has named this, or a directory of its kind such as `hooks`.
     pub fn is_named(&self, name: &[u8]) -> bool {
-        let path = self.git_dir.join(name);
-        let is_inside = |named: &RawPath| named.is_within(self.git_dir) && named != self.git_dir;
-        self.merge.terms.named.iter().any(|named| is_inside(named) && path.is_within(named))
+        let name = RawPath(name.to_vec());
+        let kind = |path: &RawPath| (Part::of(path), is_replacement(path));
+        self.named().any(|named| name.is_within(&named) && kind(&named) == kind(&name))
     }
 }

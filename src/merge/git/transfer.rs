@@ -51,6 +51,9 @@ impl Repository<'_, '_> {
             return Ok(());
         }
         let mut range = id_lines(&tips);
+        if self.plan.boundary.is_empty() {
+            self.plan.boundary = self.refs(Replica::Ours)?.ids().cloned().collect();
+        }
         for id in std::mem::take(&mut self.plan.boundary) {
             if !is_deepened && self.has(Replica::Ours, &id)? {
                 range.extend(format!("^{id}\n").bytes());

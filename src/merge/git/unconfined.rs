@@ -8,7 +8,7 @@ use super::config::Config;
 use super::dir::Dir;
 use crate::api::normalize;
 use crate::config::FILE_NAME;
-use crate::error::Result;
+use crate::error::{Reason, Result};
 use crate::merge::{Merge, Source, Terms};
 use crate::path::RawPath;
 
@@ -43,7 +43,11 @@ impl Unconfined {
         let mut dir = RawPath::default();
         for name in path.components() {
             if !self.by_directory.contains_key(&dir) {
-                let mut run = run_by_git(merge.ours, merge.terms, &dir)?;
+                let mut run = match run_by_git(merge.ours, merge.terms, &dir) {
+                    // A root refuses to read a repository that lies outside it.
+                    Err(error) if error.reason() == Reason::BadUsage => Vec::new(),
+                    run => run?,
+                };
                 run.extend(run_by_git(merge.theirs, merge.terms, &dir)?);
                 self.by_directory.insert(dir.clone(), run);
             }

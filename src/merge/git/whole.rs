@@ -7,9 +7,13 @@ use crate::error::Result;
 use crate::path::RawPath;
 
 impl Repository<'_, '_> {
+    pub fn has_moved_refs(&mut self, copy: Replica) -> Result<bool> {
+        Ok(self.refs(Replica::Base)?.targets != self.refs(copy)?.targets)
+    }
+
     /// Whether a side has commits, staged changes or anything else of worth that the base has not.
     pub fn has_worked(&mut self, copy: Replica) -> Result<bool> {
-        if !self.refs(Replica::Base)?.updates_to(&self.refs(copy)?).is_empty() {
+        if self.has_moved_refs(copy)? {
             return Ok(true);
         }
         let mut names = self.dir(copy).children(b"")?;

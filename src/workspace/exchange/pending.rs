@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{ApplyOptions, differs, sides};
 use crate::error::{Error, Reason, Result};
+use crate::merge::git::Comparison;
 use crate::merge::{Ignored, repository_of};
 use crate::path::RawPath;
 use crate::store::{Change, Inode, Tree};
@@ -73,15 +74,14 @@ impl Workspaces {
     /// moved refs. What a fork began with, or has merged into its parent, is not its alone.
     pub fn unapplied(&self, workspace: &Arc<Workspace>) -> Result<Vec<RawPath>> {
         let (base, now) = (workspace.at(Some("base"))?, workspace.at(None)?);
-        let mut paths = BTreeSet::new();
-        for change in workspace.pending(&base, &now, &ApplyOptions::default())?.chosen {
-            let is_work = match repository_of(&change.path) {
-                Some(_) => change.path.components().any(|name| name == b"refs" || name == b"HEAD"),
-                None => true,
-            };
-            let is_file = sides(&change).into_iter().flatten().any(|side| !side.is_dir());
-            paths.extend((is_work && is_file).then_some(change.path));
-        }
+        let changes = workspace.pending(&base, &now, &ApplyOptions::default())?.chosen.into_iter();
+        let files =
+            changes.filter(|change| sides(change).into_iter().flatten().any(|s| !s.is_dir()));
+        let (in_git, paths): (Vec<_>, Vec<_>) =
+            files.map(|change| change.path).partition(|path| repository_of(path).is_some());
+        let (chunks, scratch) = (now.chunks(), &self.store.home().scratch());
+        let git = Comparison { from: base.tree(), to: now.tree(), chunks, root: None, scratch };
+        let paths = BTreeSet::from_iter(paths.into_iter().chain(git.moved_refs(&in_git)?));
         if let Some(shared) = self.shared_with_parent(workspace)?.filter(|_| !paths.is_empty()) {
             let own = shared.changes_to(&now, &[])?.into_iter().filter(differs);
             return Ok(own.map(|change| change.path).filter(|path| paths.contains(path)).collect());
