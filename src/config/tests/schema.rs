@@ -136,7 +136,7 @@ fn a_wrong_value_is_told_what_to_be() {
     for (keys, words) in [
         ("view: {hidden: a}", "write a list"),
         ("view: [a]", "expected keys and values under `view`"),
-        ("view: {default: ask}", "`read_write`, `read_only`, `hidden`"),
+        ("view: {default: open}", "`read_write`, `ask`, `read_only`, `hidden`"),
         ("view: {snapshots: 1}", "`true` or `false`"),
         ("lifecycle: {snapshot_interval: 0}", "whole number from 1"),
         ("lifecycle: {keep_last: -1}", "whole number from 0"),
