@@ -1,7 +1,7 @@
 //! What survives a killed daemon, a power cut, a full or failing disk, and damage to the store.
 
 mod damage;
-mod disk;
+pub mod disk;
 mod formats;
 mod full;
 mod kill;

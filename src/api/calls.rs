@@ -40,6 +40,9 @@ calls! {
         guard: bool,
         /// What the contract is checked with.
         env: Environment,
+        /// It shows a task's fork for a while, and after a restart would show the parent again.
+        #[serde(skip)]
+        is_for_task: bool,
     } -> (), MountInfo;
 
     Unmount {

@@ -87,8 +87,20 @@ pub struct TaskSummary {
     pub root: Option<RawPath>,
     /// The workspace that was forked for it.
     pub parent: Option<String>,
+    pub outcome: Results,
     /// Where its results are, in words.
     pub results: String,
     /// How the contract stood at its end, if there is one.
     pub contract: Option<Verdict>,
+}
+
+/// What `on_task_end` did with a task's results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Results {
+    Kept,
+    Snapshot,
+    Applied,
+    Archived,
+    Destroyed,
 }

@@ -136,3 +136,10 @@ pub enum OnTaskEnd {
     Archive,
     Destroy,
 }
+
+impl OnTaskEnd {
+    /// Whether each task works in a fork of its own.
+    pub fn forks(self) -> bool {
+        matches!(self, Self::Archive | Self::Destroy)
+    }
+}

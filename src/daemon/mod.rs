@@ -10,6 +10,7 @@ mod log;
 mod memory;
 mod metrics;
 mod mounting;
+mod moving;
 mod persistent;
 mod service;
 mod tasks;

@@ -28,6 +28,7 @@ const WAIT_FOR_END: Duration = Duration::from_secs(2);
 
 struct Served {
     info: MountInfo,
+    call: Mount,
     workspace_id: String,
     /// Whom its `unmount` event names: whoever asked, else whoever mounted it.
     remover: Mutex<Arc<Origin>>,
@@ -70,6 +71,18 @@ impl Mounts {
         served.values().filter(|s| s.workspace_id == workspace_id).map(|s| s.info.clone()).collect()
     }
 
+    /// The calls that made a workspace's mounts, but for those that are frozen or for runs.
+    pub fn live_calls(&self, workspace_id: &str, agent: Option<&str>) -> Vec<Mount> {
+        let served = self.served.lock();
+        let own = served.values().filter(|served| {
+            let MountInfo { at, socket, agent: own, .. } = &served.info;
+            served.workspace_id == workspace_id
+                && (at.is_none() && socket.is_some())
+                && agent.is_none_or(|agent| agent == own)
+        });
+        own.map(|served| served.call.clone()).collect()
+    }
+
     /// With the persistent ones that are not mounted now.
     pub fn dirs_of(&self, workspace_id: &str) -> Vec<RawPath> {
         let mut persistent = self.persistent.all();
@@ -91,12 +104,16 @@ impl Mounts {
     }
 
     pub fn remove(&self, call: Unmount, origin: Arc<Origin>) -> Result<Unmounted> {
-        let served = self.served.lock().get(&call.dir).cloned();
-        let Some(served) = served else {
-            let was_ours = self.give_back(&call.dir)?;
-            let gone = was_ours.then(|| Unmounted { path: call.dir.clone(), was_dead: true });
-            return gone.ok_or_else(|| mounts::not_mounted(&call.dir));
-        };
+        let was_live = self.detach(&call, origin)?;
+        if !self.give_back(&call.dir)? && !was_live {
+            return Err(mounts::not_mounted(&call.dir));
+        }
+        Ok(Unmounted { path: call.dir, was_dead: !was_live })
+    }
+
+    /// Leaves the mount point guarded, and a persistent mount listed. False if nothing is mounted.
+    pub fn detach(&self, call: &Unmount, origin: Arc<Origin>) -> Result<bool> {
+        let Some(served) = self.served.lock().get(&call.dir).cloned() else { return Ok(false) };
         let mounter = std::mem::replace(&mut *served.remover.lock(), origin);
         let listed = mounts::at(&call.dir)?;
         mounts::unmount(call.dir.as_path(), call.lazy)
@@ -113,8 +130,7 @@ impl Mounts {
         }
         let patience = if call.lazy { WAIT_FOR_END / 20 } else { WAIT_FOR_END };
         served.ended.recv_timeout(patience).unwrap_or_default();
-        self.give_back(&call.dir)?;
-        Ok(Unmounted { path: call.dir, was_dead: false })
+        Ok(true)
     }
 
     /// Makes a mount point whose mount is gone an ordinary directory. False if it was one.
@@ -228,7 +244,8 @@ impl Daemon {
         let agent = workspace.config().agent_named(call.agent.as_deref())?.name;
         let is_frozen = call.at.is_some() || workspace.phase() == Phase::Archived;
         let frozen = is_frozen.then(|| workspace.at(call.at.as_deref())).transpose()?;
-        let again = call.persist.then(|| persistent::lasting(asked, &workspace, frozen.as_ref()));
+        let again =
+            call.persist.then(|| persistent::lasting(asked.clone(), &workspace, frozen.as_ref()));
         let again = again.transpose()?;
         let is_gated = !is_for_runs && frozen.is_none();
         let cleared =
@@ -271,7 +288,9 @@ impl Daemon {
         let source = self.mounts.source.clone();
         let options = fuse::Options { dir: info.path.as_path(), source, allow_other };
         let mounted = mount_over(&info.path, call.guard, || fuse::mount(session.clone(), options))?;
-        self.mounts.persistent.set(&info.path, again.clone())?;
+        if !call.is_for_task {
+            self.mounts.persistent.set(&info.path, again.clone())?;
+        }
         again.iter().for_each(|again| self.hold_frozen_state(again));
         let payload = Payload::default()
             .with("dir", &info.path)
@@ -287,6 +306,7 @@ impl Daemon {
         let workspace_id = workspace.identity.id.clone();
         let served = Arc::new(Served {
             info: info.clone(),
+            call: asked,
             workspace_id,
             remover: Mutex::new(origin),
             ended,

@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
+use rusqlite::Connection;
 
 use super::content::{self, Content, Digest};
 use super::database::from_blob;
@@ -17,9 +18,17 @@ impl Store {
     /// The stored bytes of a workspace's own versions, each chunk under the first heading that has
     /// it. None if it has more than `most` versions or chunks.
     pub fn contents_space(&self, keep: &Keep, most: usize) -> Result<Option<ContentsSpace>> {
-        const QUERY: &str = "SELECT tree, ino, seq, inode FROM inodes
-            WHERE tree IN (?, ?) ORDER BY 1, 2, 3 LIMIT ?";
-        let (mut keep, limit) = (keep.clone(), most.min(u32::MAX as usize) + 1);
+        const COUNT: &str =
+            "SELECT count(*) FROM (SELECT 1 FROM inodes WHERE tree IN (?, ?) LIMIT ?)";
+        const QUERY: &str =
+            "SELECT tree, ino, seq, inode FROM inodes WHERE tree IN (?, ?) ORDER BY 1, 2, 3";
+        let (mut keep, own, base) = (keep.clone(), keep.tree.0, keep.tree.base().0);
+        let bounds = (own, base, most.min(u32::MAX as usize) + 1);
+        let count =
+            |db: &Connection| Ok(db.prepare_cached(COUNT)?.query_row(bounds, |row| row.get(0))?);
+        if self.database().read::<usize>(count)? > most {
+            return Ok(None);
+        }
         let versions: Vec<(u32, Ino, Seq, Content, bool)> = self.database().read(|db| {
             keep.held.extend(catalog::fork_points(db, keep.tree)?);
             let version = |row: &rusqlite::Row| {
@@ -27,12 +36,9 @@ impl Store {
                 Ok((row.get(0)?, Ino(row.get(1)?), row.get(2)?, inode.content, inode.nlink > 0))
             };
             let mut query = db.prepare_cached(QUERY)?;
-            let rows = query.query_map((keep.tree.0, keep.tree.base().0, limit), version)?;
+            let rows = query.query_map((own, base), version)?;
             Ok(rows.collect::<Result<_, _>>()?)
         })?;
-        if versions.len() > most {
-            return Ok(None);
-        }
         keep.held.sort_unstable();
         let mut headings: [Vec<Content>; 3] = Default::default();
         for (index, &(tree, ino, seq, content, is_named)) in versions.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! The end of a workspace: archiving, reviving, destroying and purging.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::retention::Reach;
 use super::state::{Commit, State};
@@ -9,8 +10,10 @@ use crate::audit::{Identity, Origin, Payload, kind};
 use crate::error::{Error, Reason, Result};
 use crate::process;
 use crate::store::agenda::Stir;
-use crate::store::catalog::{self, Listed, Phase};
-use crate::store::{Effects, NOW};
+use crate::store::catalog::{self, Phase};
+use crate::store::{Effects, NOW, TreeId};
+
+const WAIT_FOR_READERS: Duration = Duration::from_secs(2);
 
 pub fn destroyed(identity: &Identity) -> Error {
     let Identity { name, id } = identity;
@@ -46,6 +49,10 @@ impl State {
 }
 
 impl Workspace {
+    pub fn tree(&self) -> TreeId {
+        self.tree
+    }
+
     pub fn phase(&self) -> Phase {
         self.state.lock().phase
     }
@@ -100,12 +107,16 @@ impl Workspaces {
     /// what a crash may have left.
     pub fn destroy(
         &self,
-        listed: &Listed,
+        tree: TreeId,
         reason: Option<&'static str>,
         purge: bool,
         origin: &Arc<Origin>,
     ) -> Result<u64> {
-        if let Some(workspace) = self.get_if_it_has_files(listed.tree)? {
+        if let Some(workspace) = self.get_if_it_has_files(tree)? {
+            let (began, is_read) = (Instant::now(), || !workspace.state.lock().holds.is_empty());
+            while is_read() && began.elapsed() < WAIT_FOR_READERS {
+                std::thread::sleep(Duration::from_millis(2));
+            }
             workspace.end(reason, origin)?;
         }
         if purge {
@@ -113,12 +124,12 @@ impl Workspaces {
             self.store.checkpoint()?;
             let now = self.store.now();
             let mark = |db: &_| {
-                catalog::save_phase(db, listed.tree, Phase::Purged, now)?;
-                Stir { loose: Some(NOW), due: Some(now) }.save(db, listed.tree)
+                catalog::save_phase(db, tree, Phase::Purged, now)?;
+                Stir { loose: Some(NOW), due: Some(now) }.save(db, tree)
             };
             self.store.insist(|| self.store.database().write(mark))?;
         }
-        Ok(self.reclaim_from(&[listed.tree], Reach::Everything)?.bytes)
+        Ok(self.reclaim_from(&[tree], Reach::Everything)?.bytes)
     }
 
     pub(super) fn destroy_lost(&self) -> Result<()> {

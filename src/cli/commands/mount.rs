@@ -57,6 +57,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         persist,
         guard: true,
         env: Environment::current(),
+        ..Mount::default()
     })?;
     mount.warnings.iter().try_for_each(|warning| context.out.warn(warning))?;
 

@@ -1,6 +1,6 @@
 //! `wardfs task`
 
-use crate::api::{EndTask, Environment, StartTask, TaskSummary};
+use crate::api::{EndTask, Environment, Results, StartTask, TaskSummary};
 use crate::cli::format::count;
 use crate::cli::{Context, Exit, verdict};
 use crate::error::Result;
@@ -74,6 +74,14 @@ pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
         target.cwd.zip(summary.root.as_ref()).is_some_and(|(cwd, root)| cwd.is_within(root));
     let is_implied = is_in_root && summary.parent.is_none() && context.workspace.is_none();
     let wardfs = if is_implied { "wardfs".to_owned() } else { format!("wardfs -w {workspace}") };
+    match summary.outcome {
+        Results::Destroyed => return [what, format!("See what it did with `{wardfs} log`.")],
+        Results::Archived => {
+            return [what, format!("Review with `{wardfs} diff`, go on with `{wardfs} revive`.")];
+        }
+        Results::Applied => return [what, format!("Take back with `{wardfs} apply --undo`.")],
+        Results::Kept | Results::Snapshot => {}
+    }
     let mut next = vec![format!("Review with `{wardfs} diff`")];
     // Only the first spells a long command out.
     let wardfs = if is_implied { "wardfs " } else { "" };

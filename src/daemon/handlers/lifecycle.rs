@@ -9,8 +9,9 @@ use crate::api::{Archive, Destroy, Phase, Retired, Revive, Unmount};
 use crate::audit::{Identity, Origin};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
-use crate::store::catalog::{self, Listed};
+use crate::store::catalog;
 use crate::workspace::Workspace;
+use crate::workspace::tasks::Ending;
 
 fn retired(Identity { name, id }: Identity, state: Phase, freed_bytes: u64) -> Retired {
     Retired { name, id, state, freed_bytes, expires: None, forks: 0 }
@@ -37,6 +38,10 @@ impl Serve for Revive {
 impl Serve for Destroy {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Retired> {
         let (listed, origin) = (daemon.find(&self.target)?, client.origin()?);
+        match self.force {
+            true => daemon.stop_tasks(&listed.identity, &origin),
+            false => daemon.check_is_idle(&listed.identity)?,
+        }
         let dirs = daemon.mounts.dirs_of(&listed.identity.id);
         if let Some(dir) = dirs.first().filter(|_| !self.force) {
             let hint = "unmount it first, or have --force detach it";
@@ -48,7 +53,11 @@ impl Serve for Destroy {
         for dir in dirs {
             daemon.mounts.remove(Unmount { dir, lazy: true }, origin.clone())?;
         }
-        daemon.destroy(listed, self.force.then_some("force"), self.purge, &origin)
+        let (workspaces, reason) = (&daemon.workspaces, self.force.then_some("force"));
+        let freed = workspaces.destroy(listed.tree, reason, self.purge, &origin)?;
+        let forks = workspaces.store.database().read(|db| catalog::forks(db, listed.tree))?;
+        let state = if self.purge { Phase::Purged } else { Phase::Destroyed };
+        Ok(Retired { forks: forks.len() as u64, ..retired(listed.identity, state, freed) })
     }
 }
 
@@ -69,6 +78,7 @@ impl Daemon {
         origin: &Arc<Origin>,
     ) -> Result<Retired> {
         let identity = workspace.identity.clone();
+        self.check_is_idle(&identity)?;
         if let Some(mount) = self.mounts.of(&identity.id).iter().find(|mount| mount.at.is_none()) {
             return Err(still_mounted(&identity, &mount.path).hint("unmount it first"));
         }
@@ -78,16 +88,18 @@ impl Daemon {
         Ok(Retired { expires, ..retired(identity, workspace.phase(), freed) })
     }
 
-    pub(in crate::daemon) fn destroy(
-        &self,
-        listed: Listed,
-        reason: Option<&'static str>,
-        purge: bool,
-        origin: &Arc<Origin>,
-    ) -> Result<Retired> {
-        let freed = self.workspaces.destroy(&listed, reason, purge, origin)?;
-        let forks = self.workspaces.store.database().read(|db| catalog::forks(db, listed.tree))?;
-        let state = if purge { Phase::Purged } else { Phase::Destroyed };
-        Ok(Retired { forks: forks.len() as u64, ..retired(listed.identity, state, freed) })
+    /// Ends its tasks as failed, which leaves their results alone.
+    fn stop_tasks(self: &Arc<Self>, identity: &Identity, origin: &Arc<Origin>) {
+        for open in self.tasks.of(&identity.id) {
+            open.stop("its workspace was destroyed");
+            // Its run may be first to end it.
+            drop(self.end_task(&open, Ending::default(), origin));
+        }
+    }
+
+    fn check_is_idle(&self, identity: &Identity) -> Result<()> {
+        let Some(open) = self.tasks.of(&identity.id).pop() else { return Ok(()) };
+        let cause = format!("the task `{}` is still open in {}", open.task.id, identity.name);
+        Err(Error::new(Reason::MountBusy, cause).hint("let it finish, or run `wardfs task end`"))
     }
 }

@@ -7,7 +7,8 @@ use crate::api::{Mount, MountInfo, Unmount, Unmounted};
 use crate::error::Result;
 
 impl Serve for Mount {
-    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<MountInfo> {
+    fn serve(mut self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<MountInfo> {
+        daemon.follow_task(&mut self)?;
         daemon.mask_pinned(&*daemon.workspace(&self.target)?, &self.env);
         daemon.mount(self, client.origin()?)
     }

@@ -8,14 +8,26 @@ use crate::api::{
 };
 use crate::attribution::Lane;
 use crate::config::{Class, ViewConfig};
+use crate::daemon::agent::refusal;
 use crate::daemon::tasks::{Begun, TaskOptions, describe_start};
 use crate::error::{Error, Reason, Result};
 use crate::git;
+use crate::workspace::Workspace;
 use crate::workspace::tasks::Ending;
 
 /// A task inside a run only groups events: syncing and `on_task_end` are the run's business.
 fn enclosing_run(client: &Client) -> Option<Arc<Grant>> {
     client.grant().filter(|grant| matches!(grant.lane, Lane::Run(_)))
+}
+
+/// An agent socket ends with its mount, and a container would go on seeing the old one.
+fn check_mount_may_change(workspace: &Workspace, client: &Client) -> Result<()> {
+    if client.grant().is_some() && workspace.config().lifecycle.on_task_end.forks() {
+        return Err(refusal(
+            "here each task has a mount of its own, which this socket cannot make",
+        ));
+    }
+    Ok(())
 }
 
 fn no_open_task() -> Error {
@@ -38,6 +50,8 @@ impl Serve for StartTask {
             return Ok(describe_start(&workspace, &task, Vec::new()));
         }
         let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
+        let agent = agent.or_else(|| daemon.only_mounted_agent(&workspace));
+        check_mount_may_change(&workspace, client)?;
         let options = TaskOptions { agent, id: self.task, env: self.env, ..TaskOptions::default() };
         let Begun { open, warnings, .. } = daemon.start_task(workspace, options, &origin)?;
         Ok(describe_start(&open.workspace, &open.task, warnings))
@@ -61,8 +75,8 @@ impl Serve for EndTask {
             return daemon.summarize(&workspace, &before, &task, &tally, &ending);
         }
         let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
-        let mut open = daemon.tasks.of(&workspace.identity.id);
-        open.retain(|open| matches!(open.lane, Lane::Agent(_)));
+        check_mount_may_change(&workspace, client)?;
+        let mut open = daemon.plain_tasks(&workspace);
         if open.len() != 1 || agent.is_some() {
             let agent = workspace.config().agent_named(agent.as_deref())?.name;
             open.retain(|open| open.task.agent == agent);

@@ -1,5 +1,6 @@
 //! What happens at the start and the end of every task, be it a `run` or one under a plain mount.
 
+mod policy;
 mod runs;
 mod summary;
 
@@ -11,14 +12,16 @@ use parking_lot::Mutex;
 pub use self::runs::{RunMount, clear_leftovers};
 pub use self::summary::describe_start;
 
+use self::policy::Unused;
 use self::runs::{RunMounts, Seat};
 use super::Daemon;
 use super::contract::Posted;
 use crate::api::{Environment, TaskSummary};
 use crate::attribution::Lane;
 use crate::audit::Origin;
-use crate::config::{self, Agent, SandboxMode};
+use crate::config::{self, Agent, OnTaskEnd, SandboxMode};
 use crate::error::{Error, Reason, Result};
+use crate::store::catalog;
 use crate::workspace::tasks::{Ending, Task, check_task_id};
 use crate::workspace::{Held, MergeOptions, Workspace};
 
@@ -42,9 +45,11 @@ pub struct OpenTask {
     /// A run's mount and socket.
     pub seat: Mutex<Option<Seat>>,
     /// Held, so that the summary can be made however long the task takes.
-    before: Held,
+    before: Mutex<Option<Held>>,
     /// It watches the contract, if there is one.
     guard: Mutex<Option<Posted>>,
+    /// As it was when the task began.
+    policy: OnTaskEnd,
     stopped_for: OnceLock<String>,
     /// Hangs up when the task must stop or has ended.
     pub bell: PipeReader,
@@ -122,6 +127,7 @@ impl Daemon {
         origin: &Arc<Origin>,
     ) -> Result<Begun> {
         options.id.as_deref().map(check_task_id).transpose()?;
+        workspace.check_is_active()?;
         let mut warnings = Vec::new();
         if self.reread_configuration(&workspace, origin)? {
             warnings.push("the configuration file has changed, and is now in force".to_owned());
@@ -130,12 +136,27 @@ impl Daemon {
         agent.sandbox.mode = options.sandbox.or(agent.sandbox.mode);
         let lane = options.leader.map_or_else(|| Lane::Agent(agent.name.clone()), Lane::Run);
 
-        let (workspace, parent) = match options.fresh {
+        let policy = workspace.config().lifecycle.on_task_end;
+        if policy.forks() {
+            options
+                .leader
+                .map_or_else(|| self.check_no_task_in_fork(&workspace, &agent.name), |_| Ok(()))?;
+            // In the parent, so that a conflict is settled once for all tasks.
+            warnings.extend(sync(&workspace, origin)?);
+        }
+        let (workspace, parent) = match options.fresh || policy.forks() {
             true => (self.fork_for(&workspace, &agent.name, &options, origin)?, Some(workspace)),
             false => (workspace, None),
         };
+        let fork =
+            parent.clone().filter(|_| policy.forks()).map(|parent| (workspace.clone(), parent));
+        let mut unused = Unused { daemon: self, fork, origin };
         workspace.check_room_for_task(&lane)?;
-        warnings.extend(sync(&workspace, origin)?);
+        match &unused.fork {
+            None => warnings.extend(sync(&workspace, origin)?),
+            Some(_) if options.leader.is_some() => {}
+            Some((fork, parent)) => self.move_mounts_to_fork(parent, fork, &agent.name, origin)?,
+        }
         let seat = options.leader.map(|_| self.seat(&workspace, &agent.name, &lane, origin));
         let seat = Mutex::new(seat.transpose()?);
         let cleared = self.gate_task(&workspace, &agent, &options, origin)?;
@@ -156,8 +177,9 @@ impl Daemon {
             agent,
             lane,
             seat,
-            before,
             guard: Mutex::default(),
+            before: Some(before).into(),
+            policy,
             stopped_for,
             bell,
             ringer,
@@ -167,6 +189,7 @@ impl Daemon {
             drop(open.workspace.end_task(open.task.began, &ending, &actor));
         });
         *open.guard.lock() = guard?;
+        unused.fork = None;
         self.tasks.open.lock().push(open.clone());
         Ok(Begun { open, variables, warnings })
     }
@@ -191,9 +214,12 @@ impl Daemon {
         open.ringer.lock().take();
         drop(seat);
         let (task, tally) = ended?;
-        let mut summary = self.summarize(&open.workspace, &open.before, &task, &tally, &ending)?;
+        let before = open.before.lock().take().map_or_else(|| open.workspace.at(None), Ok)?;
+        let mut summary = self.summarize(&open.workspace, &before, &task, &tally, &ending)?;
+        drop(before);
         summary.parent = open.parent.as_ref().map(|parent| parent.identity.name.clone());
         summary.contract = contract;
+        self.apply_policy(open, &mut summary, origin);
         Ok(summary)
     }
 
@@ -223,10 +249,15 @@ impl Daemon {
         let stem = format!("{}{time}", stem.trim_start_matches('-'));
         let (mut name, mut number) = (stem.clone(), 1);
         loop {
-            match self.workspaces.fork(parent, &name, None, origin) {
-                Err(error) if error.reason() == Reason::WorkspaceExists => number += 1,
-                forked => return Ok(forked?.0),
+            // A destroyed task's record must go on answering to its name.
+            let database = self.workspaces.store.database();
+            if database.read(|db| catalog::destroyed(db, &name))?.is_none() {
+                match self.workspaces.fork(parent, &name, None, origin) {
+                    Err(error) if error.reason() == Reason::WorkspaceExists => {}
+                    forked => return Ok(forked?.0),
+                }
             }
+            number += 1;
             name = format!("{stem}-{number}");
         }
     }

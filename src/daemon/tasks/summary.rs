@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::api::{ApprovalStatus, FileDiff, TaskStarted, TaskSummary};
+use crate::api::{ApprovalStatus, FileDiff, Results, TaskStarted, TaskSummary};
 use crate::daemon::Daemon;
 use crate::error::Result;
 use crate::inspect::{self, DiffOptions, Sink};
@@ -71,6 +71,7 @@ impl Daemon {
             root,
             parent: None,
             contract: None,
+            outcome: Results::Kept,
             results: format!("kept in the workspace {}", workspace.identity.name),
         })
     }

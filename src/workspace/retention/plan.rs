@@ -6,7 +6,7 @@ use crate::audit::Reader;
 use crate::error::Result;
 use crate::process;
 use crate::store::agenda::{self, REVISIT, Stir};
-use crate::store::catalog::{self, Budget, Phase};
+use crate::store::catalog::{self, Budget, Cause, Phase};
 use crate::store::{Collected, Keep, Seq, TreeId};
 use crate::workspace::state::State;
 use crate::workspace::{Workspace, Workspaces};
@@ -169,10 +169,11 @@ impl Workspaces {
 }
 
 impl State {
-    /// When `retention_days` ends an archive, which a pin prevents.
+    /// When `retention_days` ends an archive, which a user's pin prevents.
     pub(in crate::workspace) fn archive_ends(&self) -> Option<i64> {
         let days = self.policy.config.lifecycle.retention_days?;
-        let is_pinned = self.snapshots.values().any(|snapshot| snapshot.pinned);
+        let is_pinned =
+            self.snapshots.values().any(|kept| kept.pinned && kept.cause != Cause::Green);
         let end = self.phase_micros.saturating_add(i64::from(days).saturating_mul(DAY));
         (self.phase == Phase::Archived && !is_pinned).then_some(end)
     }

@@ -74,9 +74,10 @@ pub fn judge<'a>(
             _ if squeeze != Squeeze::None => None,
             _ => thinning.next(snapshot.micros).map(|(why, time)| lasts(why, time.min(within))),
         };
+        let is_green = snapshot.cause == Cause::Green;
         let gives_way = squeeze == Squeeze::Utmost && snapshot.cause.is_automatic();
         let reasons = [
-            snapshot.pinned.then(|| Kept::always("pinned")),
+            snapshot.pinned.then(|| Kept::always(if is_green { "green" } else { "pinned" })),
             claims.get(&snapshot.seq).copied(),
             by_age,
             (rank < last && !gives_way).then(|| Kept::always("among the last")),

@@ -1,12 +1,12 @@
-//! Archiving, destroying, and workspaces in memory.
+//! Where contents are not: anywhere after `destroy`, or on disk for a workspace in memory.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
-use wardfs::api::{Phase, Retired, Summary, WorkspaceStatus};
+use wardfs::api::{Phase, Retired, WorkspaceStatus};
 
-use crate::harness::{Sandbox, Tree, VARIED, assert_errno, noise};
+use super::states;
+use crate::harness::{Sandbox, Tree, noise};
 
 const MARKER: &str = "Zq7-marker-Xk2";
 
@@ -47,11 +47,6 @@ fn leave_markers(ward: &Sandbox, neighbour: &Path) {
 fn neighbour(ward: &Sandbox) -> PathBuf {
     ward.run(&["create", "other", "--from", ward.mkdir("other-root").to_str().unwrap()]);
     ward.mount_at("other", &["-w", "other"])
-}
-
-fn states(ward: &Sandbox, flags: &[&str]) -> Vec<(String, Phase)> {
-    let listed = ward.json_lines::<Summary>(&[&["list"], flags].concat());
-    listed.into_iter().map(|workspace| (workspace.name, workspace.state)).collect()
 }
 
 #[test]
@@ -130,47 +125,6 @@ fn what_another_workspace_or_a_fork_uses_goes_with_the_last_of_them() {
         + (SELECT count(*) FROM entries) + (SELECT count(*) FROM chunks)";
     let db = rusqlite::Connection::open(ward.store.join("store.db")).unwrap();
     assert_eq!(db.query_one(rows, [], |row| row.get(0)), Ok(0));
-}
-
-#[test]
-fn an_archive_is_small_read_only_and_browsable_until_it_is_revived() {
-    let ward = Sandbox::configured("lifecycle: {snapshot_interval: 1}", VARIED);
-    ward.sh(
-        "wardfs snapshot start; for n in {1..20}; do head -c 200000 /dev/urandom > built; done",
-    );
-    let (last, before) = (Tree::of(&ward.mnt), ward.status().space.contents.unwrap());
-    assert!(before.snapshots >= 3_800_000, "{before:?}");
-    ward.try_run(&["archive"]).exits(3);
-    ward.unmount();
-    assert!(ward.json::<Retired>(&["archive"]).freed_bytes > 2_500_000);
-    assert_eq!(states(&ward, &[]), []);
-    assert_eq!(states(&ward, &["--all"]), [("demo".into(), Phase::Archived)]);
-
-    ward.run(&["stop"]);
-    ward.mount();
-    Tree::of(&ward.mnt).assert_eq(&last);
-    assert_errno(fs::write(ward.path("new"), ""), Errno::EROFS);
-    assert_eq!(ward.run(&["diff", "start", "--name-status"]), "A\tbuilt\n");
-    assert!(ward.try_run(&["rollback", "start"]).stderr.contains("revive"));
-
-    ward.run(&["revive"]);
-    ward.remount();
-    ward.sh("touch new; wardfs rollback start; fails test -e built");
-    ward.assert_sound();
-}
-
-#[test]
-fn retention_days_ends_an_archive_unless_it_has_a_pin() {
-    let ward = Sandbox::configured("lifecycle: {retention_days: 0}", "");
-    ward.sh("echo work > a; wardfs snapshot kept --pin");
-    ward.unmount();
-    ward.sh_in(
-        &ward.root,
-        "wardfs archive; wardfs gc; wardfs show kept:a; wardfs unpin kept; wardfs gc",
-    );
-    assert_eq!(states(&ward, &["--all"]), [("demo".into(), Phase::Destroyed)]);
-    let end = ward.events(&["-w", "demo", "--type", "destroy"]);
-    assert_eq!(end[0].text("reason"), "retention_days");
 }
 
 /// A mounted workspace in memory, and its directory on tmpfs.
