@@ -68,10 +68,11 @@ install_rust() {
     has_rust "$version" || rustup toolchain install "$version" --profile minimal --no-self-update
 }
 
-# Installs the packages noted so far, and all that building and mounting take.
+# Installs the packages noted so far, and all that building, mounting and confining take.
 install_basics() {
     need build-essential has_header stdio.h
     need fuse3 has fusermount3
+    need bubblewrap has bwrap
     install_packages
     install_rust
 }

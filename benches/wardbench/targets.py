@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .contenders import EXT4, GIT, LOGGEDFS, OVERLAY, SANDFS, WARDFS
 from .results import Results
-from .suites import audit, files, footprint, growth
+from .suites import audit, files, footprint, growth, workflow
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -79,7 +79,7 @@ class Figure:
 
 
 def judge(results: Results) -> list[Verdict]:
-    groups = (_files, _builds_and_large_files, _snapshots, _teams, _footprint, _audit, _growth)
+    groups = (_files, _builds_and_large_files, _snapshots, _workflow, _teams, _footprint, _audit, _growth)
     return [verdict for group in groups for verdict in group(results)]
 
 
@@ -130,6 +130,23 @@ def _snapshots(results: Results) -> Iterator[Verdict]:
         for usual in (snapshot, rollback):
             yield Figure(results, case, usual.name).relative_to(usual, SAME)
     yield Figure(results, "session/kernel", "session").faster_by(2, SANDFS, GIT)
+
+
+def _workflow(results: Results) -> Iterator[Verdict]:
+    small, large = (f"workflow/{size}" for size in workflow.SIZES)
+    for case in (small, large):
+        run, status, fork, worktree = (
+            results.median(case, WARDFS, phase)
+            for phase in ("run", "git-status", "fork", "git-worktree")
+        )
+        beyond = None if run is None or status is None else max(0, run - status)
+        yield Verdict(f"{case} run: time beyond git status", beyond, 0.030, "s")
+        yield Figure(results, case, "fork").at_most(0.010, "s")
+        speed = ratio(worktree, fork)
+        yield Verdict(f"{case} fork: speed over git worktree add", speed, 100, "x", at_least=True)
+        yield Figure(results, case, "fork-stored").at_most(0, "B")
+    for phase in ("diff", "undo", "apply"):
+        yield Figure(results, large, phase).relative_to(Figure(results, small, phase), SAME)
 
 
 def _teams(results: Results) -> Iterator[Verdict]:

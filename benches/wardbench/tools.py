@@ -22,6 +22,7 @@ PACKAGES = {
     "loggedfs": "loggedfs",
     "git": "git",
     "gcc": "build-essential",
+    "bwrap": "bubblewrap",
     "make": "make",
     "npm": "npm",
     "xz": "xz-utils",

@@ -1,9 +1,9 @@
 """Every suite, in the order of the report."""
 
-from . import audit, builds, files, footprint, growth, large, session, snapshots, teams
+from . import audit, builds, files, footprint, growth, large, session, snapshots, teams, workflow
 
 ALL = {
     module.SUITE.name: module.SUITE
-    for module in (files, builds, large, snapshots, session, teams, footprint, audit, growth)
+    for module in (files, builds, large, snapshots, session, workflow, teams, footprint, audit, growth)
 }
 DEFAULT = [name for name in ALL if name not in (audit.SUITE.name, growth.SUITE.name)]
