@@ -79,7 +79,16 @@ class Figure:
 
 
 def judge(results: Results) -> list[Verdict]:
-    groups = (_files, _builds_and_large_files, _snapshots, _workflow, _teams, _footprint, _audit, _growth)
+    groups = (
+        _files,
+        _builds_and_large_files,
+        _snapshots,
+        _workflow,
+        _teams,
+        _footprint,
+        _audit,
+        _growth,
+    )
     return [verdict for group in groups for verdict in group(results)]
 
 

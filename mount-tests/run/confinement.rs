@@ -56,6 +56,17 @@ fn a_run_does_not_keep_another_mount_alive() {
 }
 
 #[test]
+fn another_stores_dead_mount_does_not_stop_a_run() {
+    as_both_users(
+        "",
+        r#"other() { WARDFS_HOME=~/other wardfs -w other "$@"; }
+        mkdir ~/mnt; (cd; other create); other mount ~/mnt
+        kill -9 "$(other status --json | grep -oP '"daemon_pid":\K\d+')"; await fails ls ~/mnt
+        is two wardfs run -- cat b; other unmount ~/mnt"#,
+    );
+}
+
+#[test]
 fn caches_and_harness_state_take_nothing_that_would_run_unconfined() {
     in_project(
         r#"mkdir -p ~/.cargo/{bin,registry/src} ~/.claude ~/.npm; echo '{"own": 1}' > ~/.claude.json
@@ -75,13 +86,13 @@ END
 #[test]
 fn the_configuration_opens_what_it_names_and_no_more() {
     in_project(
-        r#"mkdir -p ~/.ssh ~/.aws ~/deep/er; echo key | tee ~/.ssh/id ~/.aws/id; mv ~/project ~/deep/er; cd ~/deep/er/project
+        r#"mkdir -p ~/.ssh ~/.aws ~/.npm ~/deep/er; echo key | tee ~/.ssh/id ~/.aws/id; mv ~/project ~/deep/er; cd ~/deep/er/project
         echo 'workspace: {sandbox: {writable: ["~"], readable: [~/.ssh, ~/store, ~/link]}}' > wardfs.yaml
         inside <<'END'
         touch ~/new; is key cat ~/.ssh/id; fails touch ~/.ssh/id; fails cat ~/.aws/id
         test -f ~/store/store.db; fails test -S ~/store/daemon.sock; is "" find ~/store/{runs,sockets} -mindepth 1
         fails mv ~/deep ~/moved; fails mv ~/deep/er ~/deep/moved
-        ln -s ~/.aws ~/link
+        fails touch ~/.cache/wardfs/new; ln -s ~/.aws ~/link
 END
         test -f ~/new; fails wardfs run -- cat ~/link/id"#,
     );

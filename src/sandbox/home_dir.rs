@@ -133,6 +133,9 @@ pub fn open_up(layout: &mut Layout) -> Result<()> {
         for (path, is_dir) in replaced {
             let Some(path) = claim(layout, &path, is_dir) else { continue };
             let stand_in = stand_ins.join(path.strip_prefix("/").unwrap_or(&path));
+            if layout.is_planted(&stand_in) {
+                continue;
+            }
             prepare_stand_in(&path, &stand_in, is_dir)
                 .context(|| format!("cannot make {}", RawPath::from(&stand_in)))?;
             layout.set(path, Layer::Replaced(stand_in));
@@ -142,6 +145,12 @@ pub fn open_up(layout: &mut Layout) -> Result<()> {
                 layout.set(path, Layer::Readable);
             }
         }
+    }
+    // Or a command could swap a stand-in for a symlink while another run is starting.
+    if let Ok(dir) = stand_ins.canonicalize()
+        && layout.at(&dir) == Some(&Layer::Writable)
+    {
+        layout.set(dir, Layer::Readable);
     }
     Ok(())
 }

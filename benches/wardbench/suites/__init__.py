@@ -4,6 +4,17 @@ from . import audit, builds, files, footprint, growth, large, session, snapshots
 
 ALL = {
     module.SUITE.name: module.SUITE
-    for module in (files, builds, large, snapshots, session, workflow, teams, footprint, audit, growth)
+    for module in (
+        files,
+        builds,
+        large,
+        snapshots,
+        session,
+        workflow,
+        teams,
+        footprint,
+        audit,
+        growth,
+    )
 }
 DEFAULT = [name for name in ALL if name not in (audit.SUITE.name, growth.SUITE.name)]
