@@ -94,6 +94,10 @@ fn a_temporary_file_never_enters_the_workspace_unasked() {
     ward.sh("rm deploy/70.tmp; fails test -e deploy/70.tmp; fails mv deploy/69.tmp deploy/c");
     approve(&ward, "deploy/c", &[]);
     ward.sh("mv deploy/69.tmp deploy/c; test $(stat -c %h deploy/c) = 1");
+    ward.sh("fails sed -i s/one/two/ deploy/a");
+    approve(&ward, "deploy/a", &[]);
+    let blamed = ward.sh("sed -i s/one/two/ deploy/a; wardfs blame --json deploy/a");
+    assert!(blamed.contains("sed -i"), "{blamed}");
     ward.assert_sound();
 }
 

@@ -83,7 +83,7 @@ fn describe_own(event: &Event) -> String {
     words.words.extend(payload.to.as_ref().map(|to| format!("{arrow} {to}")));
     words.particulars();
     words.words.extend(payload.bytes.map(|bytes| count(bytes, "byte")));
-    words.value("at", "at @").flags(&["unlinked", "recovered"]);
+    words.value("at", "at @").flags(&["unlinked", "temporary", "recovered"]);
     if event.outcome != Outcome::Ok {
         words.words.push(event.outcome.name().into());
         let why: Vec<_> = ["rule", "reason"].iter().filter_map(|key| words.text(key)).collect();
@@ -126,6 +126,12 @@ impl Words<'_> {
             kind::TASK_END => {
                 self.flags(&["failed"]).value("status", "status ").value("reason", "")
             }
+            kind::VIEW => self.value("added", "added ").value("removed", "removed "),
+            kind::APPROVE | kind::DENY => self
+                .value("approval", "")
+                .value("agent", "for ")
+                .value("by", "by ")
+                .flags(&["always"]),
             kind::REQUEST => self.value("call", ""),
             kind::PIN if self.is_set("pinned") => self.value("id", ""),
             kind::PIN => self.value("id", "unpinned "),

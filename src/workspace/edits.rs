@@ -197,7 +197,8 @@ impl State {
     fn commit_write(&mut self, ino: Ino, tally: &Tally, payload: Payload) -> Result<()> {
         let inode = self.tree.inode(ino)?;
         let payload = Payload { bytes: Some(tally.bytes), ..payload };
-        let payload = payload.with_some("unlinked", (inode.nlink == 0).then_some(true));
+        let payload =
+            payload.with_some(self.scratch.mark_of(ino), (inode.nlink == 0).then_some(true));
         let mut commit = Commit::new(kind::WRITE, payload, &tally.origin);
         commit.effects.inodes.push(InodeVersion { ino, inode, content: ContentIs::AsEdited });
         (commit.effects.names_content_of, commit.session) = (Some(ino), tally.session);

@@ -62,6 +62,7 @@ impl Session {
             let is_asked = slot.standing(op.view, false).class() == Class::Ask;
             let ino =
                 if is_asked && slot.existing.is_none() && op.is_for_scratch(&slot, mode, flags)? {
+                    op.note("temporary", true);
                     let ino = op.make_unnamed(&slot, mode)?;
                     op.name_scratch(slot.link, ino);
                     ino
@@ -91,6 +92,7 @@ impl Session {
             if !is_asked {
                 require_creatable(op.view, standing)?;
             }
+            op.note("unlinked", true);
             let ino = op.make_unnamed(&slot, mode)?;
             Ok((op.hand_out(ino)?, op.add_handle(ino, access(flags), is_asked)))
         })
@@ -141,7 +143,6 @@ impl Operation<'_> {
     fn make_unnamed(&mut self, slot: &Slot, mode: u32) -> FsResult<Ino> {
         let new = NewNode { mode: libc::S_IFREG | mode, ..NewNode::default() };
         let inode = self.new_inode(&slot.dir, new);
-        self.note("unlinked", true);
         self.require_quota_to_make(&slot.path, false)?;
         let ino = self.add_inode(Inode { nlink: 0, ..inode });
         self.commit(Demand::Grows)?;

@@ -164,7 +164,7 @@ impl Operation<'_> {
         let placed = Placed::of(self.view, &mut self.state.tree, ino)?;
         self.concerns(&placed.path);
         if placed.inode.nlink == 0 {
-            self.note("unlinked", true);
+            self.note(self.state.scratch.mark_of(ino), true);
         }
         Ok(placed)
     }

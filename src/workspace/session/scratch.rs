@@ -28,6 +28,11 @@ impl ScratchFiles {
         own.find(|(_, link, _)| link.dir == dir && *link.name == *name).map(|(.., ino)| *ino)
     }
 
+    /// The member that marks the events of a file without a name in the workspace.
+    pub fn mark_of(&self, nameless: Ino) -> &'static str {
+        if self.holds(nameless) { "temporary" } else { "unlinked" }
+    }
+
     pub fn holds(&self, ino: Ino) -> bool {
         self.0.iter().any(|(.., held)| *held == ino)
     }
