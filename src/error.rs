@@ -1,5 +1,6 @@
 //! The one error type, and the table that classifies it for scripts.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io;
 
@@ -110,6 +111,22 @@ impl Error {
     /// Adds a member to the error object's `details`.
     pub fn detail(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.0.details.insert(key.to_owned(), value.into());
+        self
+    }
+
+    /// Rewrites its message, and each text in its details.
+    pub fn with_texts(mut self, rewrite: fn(&str) -> Cow<'_, str>) -> Self {
+        let Parts { cause, hint, details, .. } = &mut *self.0;
+        let (mut texts, mut pending) = (Vec::from_iter(hint), Vec::from_iter(details.values_mut()));
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::String(text) => texts.push(text),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(members) => pending.extend(members.values_mut()),
+                _ => {}
+            }
+        }
+        texts.into_iter().chain([cause]).for_each(|text| *text = rewrite(text).into_owned());
         self
     }
 

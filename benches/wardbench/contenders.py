@@ -15,6 +15,7 @@ from .process import Failure, Word, allocated, clear, exits_within, mounts_under
 EXT4 = "ext4"
 WARDFS = "wardfs"
 PLAIN = "wardfs-no-nice"
+CONTRACT = "wardfs-contract"
 OVERLAY = "fuse-overlayfs"
 LOGGEDFS = "loggedfs"
 SANDFS = "sandfs"
@@ -256,6 +257,16 @@ class PlainWardfs(Wardfs):
         )
 
 
-OURS = {WARDFS: Wardfs, PLAIN: PlainWardfs}
+class ContractWardfs(Wardfs):
+    """Under a contract that holds, and that adds no file."""
+
+    def create(self, name: str, source: Path | None) -> None:
+        caches = [{"path": f"var/cache/{number}"} for number in range(10)]
+        settings = self.scratch / "contract.yaml"
+        settings.write_text(json.dumps({"workspace": {"cache-policy": caches}}))
+        self.command("create", name, "-c", settings, *(("--from", source) if source else ()))
+
+
+OURS = {WARDFS: Wardfs, PLAIN: PlainWardfs, CONTRACT: ContractWardfs}
 PEERS = {EXT4: Contender, SANDFS: Sandfs, OVERLAY: Overlay, LOGGEDFS: Loggedfs, GIT: ShadowGit}
 ALL = (EXT4, *OURS, SANDFS, OVERLAY, LOGGEDFS, GIT)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .contenders import EXT4, GIT, LOGGEDFS, OVERLAY, SANDFS, WARDFS
+from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, SANDFS, WARDFS
 from .results import Results
-from .suites import audit, files, footprint, growth, workflow
+from .suites import audit, contracts, files, footprint, growth, workflow
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -87,6 +87,7 @@ def judge(results: Results) -> list[Verdict]:
         _teams,
         _footprint,
         _audit,
+        _contracts,
         _growth,
     )
     return [verdict for group in groups for verdict in group(results)]
@@ -190,6 +191,16 @@ def _audit(results: Results) -> Iterator[Verdict]:
     yield Figure(results, "audit/questions", "record-per-event").at_most(120, "B")
     for phase in ("export-json-rss", "export-csv-rss"):
         yield Figure(results, "audit/questions", phase).at_most(32 * MIB, "B")
+
+
+def _contracts(results: Results) -> Iterator[Verdict]:
+    for case in (f"contracts/{size}" for size in contracts.SIZES):
+        for phase in ("step-untouched", "step-touched"):
+            yield Figure(results, case, phase).at_most(0.005, "s")
+        yield Figure(results, case, "check").relative_to(Figure(results, case, "find"), 0.1)
+    total = Figure(results, "contracts/overhead", "total", tuple(files.PHASES))
+    cost = ratio(total.of(CONTRACT), total.of(WARDFS))
+    yield Verdict("contracts/overhead total: time over wardfs", cost, 1.02, "x")
 
 
 def _growth(results: Results) -> Iterator[Verdict]:

@@ -146,8 +146,8 @@ fn one_agent_s_step_does_not_judge_another_s_unfinished_one() {
     let both = format!(
         r#"script() {{ cat <<'HELPERS'{HELPERS}HELPERS
             echo "$1"; }}
-        wardfs run --agent b -- bash -ec "$(script 'touch began; until_true test -e emptied; call true')" &
-        rebuild='rm -r index; touch emptied; until wardfs log --type task_end | grep -q .; do sleep 0.02; done; {INDEX}'
+        wardfs run --agent b -- bash -ec "$(script 'touch began; until_true test -e emptied; call true')" && touch ~/go &
+        rebuild='rm -r index; touch emptied; until test -e ~/go; do sleep 0.02; done; {INDEX}'
         export rebuild
         wardfs run --agent a -- bash -ec "$(script 'until_true test -e began; call bash -c "$rebuild"')"
         wait $!"#

@@ -63,9 +63,9 @@ pub fn mask_from_now_on(value: &str) {
     pinned.truncate(MOST_PINNED);
 }
 
-/// Where the values overlap, all of each is covered. So is the start of one at the end of a text,
-/// which may have been cut there.
-fn mask_pinned(text: &str) -> Cow<'_, str> {
+/// Masks pinned secrets alone. Where they overlap, all of each is covered. So is the start of one at
+/// the end of a text, which may have been cut there.
+pub fn mask_pinned(text: &str) -> Cow<'_, str> {
     let mut spans = Vec::new();
     for value in PINNED.read().iter() {
         spans.extend(text.match_indices(value).map(|(at, _)| at..at + value.len()));

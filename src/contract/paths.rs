@@ -133,10 +133,10 @@ impl Check<'_, '_> {
         if matches!(index.count, Count::Rows(_)) {
             entries::beside_database(path).iter().for_each(|path| self.depend_on(path));
         }
-        let unit = match &index.count {
-            Count::Files => "non-empty files".to_owned(),
-            Count::Lines => "lines".to_owned(),
-            Count::Rows(table) => format!("rows in {table}"),
+        let expected = match &index.count {
+            Count::Files => at_least(least, "non-empty file"),
+            Count::Lines => at_least(least, "line"),
+            Count::Rows(table) => format!("{} in {table}", at_least(least, "row")),
         };
         let found = match entries::count(self.files(path), path, entry, &index.count, least) {
             Ok(count) => (count < least).then(|| count.to_string()),
@@ -144,7 +144,7 @@ impl Check<'_, '_> {
         };
         if let Some(found) = found {
             let fix = "build the index again, or run `wardfs check --recover`";
-            self.violation("min-entries", format!("at least {least} {unit}"), found, fix);
+            self.violation("min-entries", expected, found, fix);
         }
         index
             .version
@@ -204,7 +204,7 @@ impl Check<'_, '_> {
             self.result.warm = (cache.min_files > 0).then_some(mark);
         } else {
             self.result.is_lacking = true;
-            let expected = format!("at least {} non-empty files", cache.min_files);
+            let expected = at_least(cache.min_files, "non-empty file");
             if self.with.warm.contains(&mark) {
                 self.violation("min-free-blocks", expected, count, RESTORE);
             } else {
@@ -246,7 +246,7 @@ impl Check<'_, '_> {
             return Ok(());
         }
         if let Some(least) = min_size.filter(|least| entry.size < *least) {
-            let expected = format!("at least {least} bytes");
+            let expected = at_least(least, "byte");
             self.violation("min-size", expected, format!("{} bytes", entry.size), RESTORE);
         }
         if let Some(expected) = sha256 {
@@ -271,6 +271,10 @@ impl Check<'_, '_> {
             self.violation("writable", word(!found), word(found), fix);
         }
     }
+}
+
+fn at_least(number: u64, noun: &str) -> String {
+    format!("at least {number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn sha256_of(files: &mut dyn Files, path: &RawPath) -> Result<String> {

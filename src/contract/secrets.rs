@@ -112,7 +112,7 @@ fn from_file(
     follows: bool,
     is_profile: bool,
 ) -> Result<String, Lack> {
-    let lack = |found: String| Lack { found, fix: format!("put a line `{key}=…` in {path}") };
+    let lack = |found: String| Lack { found, fix: format!("give {key} a value in {path}") };
     let located = Locator { workspace: None, host, follows: [follows; 2] }.locate(path);
     let located = located.map_err(|error| lack(error.cause().into()))?;
     let entry = located.entry.ok_or_else(|| lack(format!("no file {path}")))?;

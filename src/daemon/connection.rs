@@ -17,7 +17,7 @@ use super::clients::{Clients, Connection, is_backed_up};
 use super::tasks::OpenTask;
 use crate::api::Request;
 use crate::api::wire::{self, Envelope, Tag};
-use crate::audit::{Actor, Origin};
+use crate::audit::{Actor, Origin, mask, mask_pinned};
 use crate::error::{Error, Reason, Result};
 use crate::inspect::Sink;
 use crate::process;
@@ -125,7 +125,7 @@ impl<'a> Client<'a> {
     pub fn reply<T: Serialize>(&mut self, result: Result<T>) -> Result<()> {
         match result {
             Ok(reply) => wire::write_json(&mut self.out, Tag::Reply, &reply)?,
-            Err(error) => wire::write_json(&mut self.out, Tag::Error, &error)?,
+            Err(error) => wire::write_json(&mut self.out, Tag::Error, &error.with_texts(mask_pinned))?,
         }
         Ok(self.out.flush()?)
     }
@@ -153,7 +153,7 @@ impl<'a> Client<'a> {
         if let Some(origin) = &mut self.origin {
             // A secret may have been pinned since.
             let command =
-                origin.actor.command.as_deref().map(|line| crate::audit::mask(line).into_owned());
+                origin.actor.command.as_deref().map(|line| mask(line).into_owned());
             if command != origin.actor.command {
                 Arc::make_mut(origin).actor.command = command;
             }

@@ -1,6 +1,6 @@
 """Every suite, in the order of the report."""
 
-from . import audit, builds, files, footprint, growth, large, session, snapshots, teams, workflow
+from . import audit, builds, contracts, files, footprint, growth, large, session, snapshots, teams, workflow
 
 ALL = {
     module.SUITE.name: module.SUITE
@@ -14,7 +14,8 @@ ALL = {
         teams,
         footprint,
         audit,
+        contracts,
         growth,
     )
 }
-DEFAULT = [name for name in ALL if name not in (audit.SUITE.name, growth.SUITE.name)]
+DEFAULT = [name for name in ALL if name not in (audit.SUITE.name, contracts.SUITE.name, growth.SUITE.name)]

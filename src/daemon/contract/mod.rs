@@ -1,6 +1,7 @@
 //! Contracts in the daemon: the gate before a task or a mount, and the guard that watches it.
 
 mod examiner;
+mod reading;
 mod watch;
 
 use std::sync::Arc;
@@ -17,8 +18,8 @@ use super::tasks::{OpenTask, TaskOptions};
 use crate::api::{Environment, Verdict};
 use crate::audit::{Origin, mask};
 use crate::config::contract::{Item, OnDrift};
-use crate::config::{self, Agent, SandboxMode, WorkspaceConfig};
-use crate::contract::{self, Plain, Secrets};
+use crate::config::{Agent, SandboxMode};
+use crate::contract;
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
@@ -88,10 +89,12 @@ impl Guard {
         // A task keeps the contract that it started with, but a mount follows the workspace's.
         let config = watch.examiner.workspace.config();
         if self.mount.is_some() && !Arc::ptr_eq(&config, &watch.examiner.config) {
-            watch.examiner.config = config;
-            let examiner = watch.examiner.clone();
-            *watch = Watch::new(examiner.clone(), Inspection::unchecked(&examiner.items()));
-            watch.look(Moment::StepEnd, |_| true)?;
+            let old = std::mem::replace(&mut watch.examiner.config, config);
+            if old.contract != watch.examiner.config.contract {
+                let examiner = watch.examiner.clone();
+                *watch = Watch::new(examiner.clone(), Inspection::unchecked(&examiner.items()));
+                watch.look(Moment::StepEnd, |_| true)?;
+            }
         }
         (!watch.examiner.config.contract.is_empty()).then(|| act(watch)).transpose()
     }
@@ -141,8 +144,12 @@ impl Cleared {
         let posted =
             Posted { daemon: daemon.clone(), guard: guard.clone(), _wakes_its_thread: wakes };
         let tick = move || {
-            (workspace.config().contract.grace() / 4)
-                .clamp(Duration::from_millis(10), Duration::from_secs(1))
+            let config = workspace.config();
+            match config.contract.is_empty() {
+                // A mount may yet be given one.
+                true => Duration::from_secs(30),
+                false => (config.contract.grace() / 4).clamp(Duration::from_millis(10), Duration::from_secs(1)),
+            }
         };
         crate::threads::spawn("contract", move || {
             while woken.recv_timeout(tick()) == Err(RecvTimeoutError::Timeout) {
@@ -264,26 +271,6 @@ impl Daemon {
         self.gate(self.examiner_outside_runs(workspace, Some(agent), env, origin)?, "mount")
     }
 
-    /// Has the values that a contract pins masked in all that is recorded from now on.
-    pub(super) fn mask_secrets(&self, config: &WorkspaceConfig, env: &Environment) {
-        if config.contract.pins().next().is_some() {
-            let host = &mut Plain::host(Some(self.mounts.source().to_owned()));
-            Secrets::read(&config.contract, config.root.as_ref(), env, host);
-        }
-    }
-
-    /// Call this before the caller is described, since its own command line may hold a secret that
-    /// only the changed configuration file pins.
-    pub(super) fn mask_pinned(&self, workspace: &Workspace, env: &Environment) {
-        let stored = workspace.config();
-        let changed = config::reread(&stored.or_own_file(), self.workspaces.store.home());
-        changed
-            .iter()
-            .flatten()
-            .chain([&*stored])
-            .for_each(|config| self.mask_secrets(config, env));
-    }
-
     /// Fails if the contract is red. It then records that.
     fn gate(&self, examiner: Examiner, when: &'static str) -> Result<Cleared> {
         let (inspection, verdict) = match examiner.config.contract.is_empty() {
@@ -291,25 +278,6 @@ impl Daemon {
             false => examiner.gate(when)?,
         };
         Ok(Cleared { examiner, inspection, verdict })
-    }
-
-    /// Takes the contract from a configuration file that has changed. The rest of the file waits
-    /// for the next task.
-    pub(super) fn reread_contract(
-        &self,
-        workspace: &Workspace,
-        origin: &Arc<Origin>,
-    ) -> Result<()> {
-        let Some(new) =
-            config::reread(&workspace.config().or_own_file(), self.workspaces.store.home())?
-        else {
-            return Ok(());
-        };
-        workspace
-            .reconfigure(origin, |config| {
-                (config.contract, config.version) = (new.contract, new.version)
-            })
-            .map(drop)
     }
 
     /// Call this once a step's closing event is recorded, holding no lock. It checks the items

@@ -110,8 +110,10 @@ impl Watch {
             None => known.iter().all(|finding| finding.item != result.item),
         };
         let broken = Vec::from_iter(inspection.violated().filter(is_new).cloned());
-        let has_turned =
-            |result: &Checked| old(result).is_some_and(|old| old.is_lacking != result.is_lacking);
+        let has_turned = |result: &Checked| {
+            let is_mended = result.violations.is_empty() && known.iter().any(|it| it.item == result.item);
+            is_mended || old(result).is_some_and(|old| old.is_lacking != result.is_lacking)
+        };
         let done = if !broken.is_empty() {
             self.drift(&broken, &mut inspection)
         } else if inspection.has_news || inspection.results.iter().any(has_turned) {

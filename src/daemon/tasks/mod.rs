@@ -19,7 +19,7 @@ use super::contract::Posted;
 use crate::api::{Environment, TaskSummary};
 use crate::attribution::Lane;
 use crate::audit::Origin;
-use crate::config::{self, Agent, OnTaskEnd, SandboxMode};
+use crate::config::{Agent, OnTaskEnd, SandboxMode};
 use crate::error::{Error, Reason, Result};
 use crate::store::catalog;
 use crate::workspace::tasks::{Ending, Task, check_task_id};
@@ -224,10 +224,7 @@ impl Daemon {
     }
 
     fn reread_configuration(&self, workspace: &Workspace, origin: &Arc<Origin>) -> Result<bool> {
-        let stored = workspace.config().or_own_file();
-        let Some(mut new) = config::reread(&stored, self.workspaces.store.home())? else {
-            return Ok(false);
-        };
+        let Some(mut new) = self.reread(workspace)? else { return Ok(false) };
         workspace.reconfigure(origin, |config| {
             new.view.secrets = std::mem::take(&mut config.view.secrets);
             *config = new;

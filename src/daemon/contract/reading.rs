@@ -1,0 +1,44 @@
+//! What the daemon reads from the host for a contract: its file, and the secrets that it pins.
+
+use std::sync::Arc;
+
+use crate::api::Environment;
+use crate::audit::Origin;
+use crate::config::{self, WorkspaceConfig};
+use crate::contract::{Plain, Secrets};
+use crate::daemon::Daemon;
+use crate::error::Result;
+use crate::path::RawPath;
+use crate::workspace::Workspace;
+
+impl Daemon {
+    /// The configuration as its file has it, if that has changed. A file in one of the daemon's
+    /// mounts is an agent's, and is not read.
+    pub(in crate::daemon) fn reread(&self, workspace: &Workspace) -> Result<Option<WorkspaceConfig>> {
+        let stored = workspace.config().or_own_file();
+        let mut dirs = stored.source.iter().flat_map(|source| source.file.as_path().ancestors());
+        if dirs.any(|dir| self.mounts.workspace_at(&RawPath::from(dir)).is_some()) {
+            return Ok(None);
+        }
+        config::reread(&stored, self.workspaces.store.home())
+    }
+
+    /// Takes the contract from a file that has changed. The rest of it waits for the next task.
+    pub(in crate::daemon) fn reread_contract(&self, workspace: &Workspace, origin: &Arc<Origin>) -> Result<()> {
+        let Some(WorkspaceConfig { contract, version, .. }) = self.reread(workspace)? else { return Ok(()) };
+        workspace.reconfigure(origin, |config| (config.contract, config.version) = (contract, version)).map(drop)
+    }
+
+    /// Has the values that a contract pins masked in all that is recorded from now on.
+    pub(in crate::daemon) fn mask_secrets(&self, config: &WorkspaceConfig, env: &Environment) {
+        let host = &mut Plain::host(Some(self.mounts.source().to_owned()));
+        Secrets::read(&config.contract, config.root.as_ref(), env, host);
+    }
+
+    /// Call this before the caller is described, since its own command line may hold a secret, even
+    /// one that only a changed file pins.
+    pub(in crate::daemon) fn mask_pinned(&self, workspace: &Workspace, env: &Environment) {
+        let (stored, changed) = (workspace.config(), self.reread(workspace).ok().flatten());
+        changed.iter().chain([&*stored]).for_each(|config| self.mask_secrets(config, env));
+    }
+}
