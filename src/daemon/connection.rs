@@ -125,7 +125,9 @@ impl<'a> Client<'a> {
     pub fn reply<T: Serialize>(&mut self, result: Result<T>) -> Result<()> {
         match result {
             Ok(reply) => wire::write_json(&mut self.out, Tag::Reply, &reply)?,
-            Err(error) => wire::write_json(&mut self.out, Tag::Error, &error.with_texts(mask_pinned))?,
+            Err(error) => {
+                wire::write_json(&mut self.out, Tag::Error, &error.with_texts(mask_pinned))?
+            }
         }
         Ok(self.out.flush()?)
     }
@@ -152,8 +154,7 @@ impl<'a> Client<'a> {
     fn peer(&mut self) -> Result<Arc<Origin>> {
         if let Some(origin) = &mut self.origin {
             // A secret may have been pinned since.
-            let command =
-                origin.actor.command.as_deref().map(|line| mask(line).into_owned());
+            let command = origin.actor.command.as_deref().map(|line| mask(line).into_owned());
             if command != origin.actor.command {
                 Arc::make_mut(origin).actor.command = command;
             }

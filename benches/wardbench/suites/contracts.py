@@ -4,7 +4,7 @@ import json
 import socket
 import struct
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 from ..contenders import CONTRACT, WARDFS
 from ..process import expect, run
@@ -17,16 +17,15 @@ PHASES = ("find", "check-first", "check", "check-command", "step-untouched", "st
 HEADER = struct.Struct("<cI")
 
 
-def call(daemon: BinaryIO, version: str, name: str) -> Any:
+def call(daemon: socket.socket, version: str, name: str) -> dict[str, Any]:
     """One call on the daemon's socket, which leaves out the start of a process."""
     request = {"call": name, "target": {"workspace": "bench"}}
     body = json.dumps({"version": version, "request": request}).encode()
-    daemon.write(HEADER.pack(b"Q", len(body)) + body)
-    daemon.flush()
-    tag, length = HEADER.unpack(daemon.read(HEADER.size))
-    reply = json.loads(daemon.read(length))
+    daemon.sendall(HEADER.pack(b"Q", len(body)) + body)
+    tag, length = HEADER.unpack(daemon.recv(HEADER.size, socket.MSG_WAITALL))
+    reply = json.loads(daemon.recv(length, socket.MSG_WAITALL))
     expect(f"the answer to {name}, {reply}", tag, b"R")
-    return reply
+    return reply or {}
 
 
 def measure(size: int, trial: Trial) -> None:
@@ -46,7 +45,7 @@ def measure(size: int, trial: Trial) -> None:
     paths, version = [fs.dir / name for name in tree.sample(10)], fs.command("-V").split()[1]
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(fs.home / "daemon.sock"))
-        ask = partial(call, connection.makefile("rwb"), version)
+        ask = partial(call, connection, version)
         for repetition in range(REPETITIONS):
             with trial.stopwatch("find"):
                 found = run("sh", "-c", 'find "$0" -type f | wc -l', tree.path)
@@ -56,7 +55,7 @@ def measure(size: int, trial: Trial) -> None:
             for phase in ("step-touched", "step-untouched"):
                 with trial.stopwatch(phase):
                     red = ask("red_now")
-                expect("a reason to block", red, None)
+                expect("a reason to block", red, {})
             with trial.stopwatch("check"):
                 verdict = ask("check")
             expect("the status", verdict["status"], "green")

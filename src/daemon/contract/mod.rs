@@ -148,7 +148,8 @@ impl Cleared {
             match config.contract.is_empty() {
                 // A mount may yet be given one.
                 true => Duration::from_secs(30),
-                false => (config.contract.grace() / 4).clamp(Duration::from_millis(10), Duration::from_secs(1)),
+                false => (config.contract.grace() / 4)
+                    .clamp(Duration::from_millis(10), Duration::from_secs(1)),
             }
         };
         crate::threads::spawn("contract", move || {

@@ -14,7 +14,10 @@ use crate::workspace::Workspace;
 impl Daemon {
     /// The configuration as its file has it, if that has changed. A file in one of the daemon's
     /// mounts is an agent's, and is not read.
-    pub(in crate::daemon) fn reread(&self, workspace: &Workspace) -> Result<Option<WorkspaceConfig>> {
+    pub(in crate::daemon) fn reread(
+        &self,
+        workspace: &Workspace,
+    ) -> Result<Option<WorkspaceConfig>> {
         let stored = workspace.config().or_own_file();
         let mut dirs = stored.source.iter().flat_map(|source| source.file.as_path().ancestors());
         if dirs.any(|dir| self.mounts.workspace_at(&RawPath::from(dir)).is_some()) {
@@ -24,9 +27,17 @@ impl Daemon {
     }
 
     /// Takes the contract from a file that has changed. The rest of it waits for the next task.
-    pub(in crate::daemon) fn reread_contract(&self, workspace: &Workspace, origin: &Arc<Origin>) -> Result<()> {
-        let Some(WorkspaceConfig { contract, version, .. }) = self.reread(workspace)? else { return Ok(()) };
-        workspace.reconfigure(origin, |config| (config.contract, config.version) = (contract, version)).map(drop)
+    pub(in crate::daemon) fn reread_contract(
+        &self,
+        workspace: &Workspace,
+        origin: &Arc<Origin>,
+    ) -> Result<()> {
+        let Some(WorkspaceConfig { contract, version, .. }) = self.reread(workspace)? else {
+            return Ok(());
+        };
+        workspace
+            .reconfigure(origin, |config| (config.contract, config.version) = (contract, version))
+            .map(drop)
     }
 
     /// Has the values that a contract pins masked in all that is recorded from now on.

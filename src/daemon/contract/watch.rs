@@ -111,7 +111,8 @@ impl Watch {
         };
         let broken = Vec::from_iter(inspection.violated().filter(is_new).cloned());
         let has_turned = |result: &Checked| {
-            let is_mended = result.violations.is_empty() && known.iter().any(|it| it.item == result.item);
+            let is_mended =
+                result.violations.is_empty() && known.iter().any(|it| it.item == result.item);
             is_mended || old(result).is_some_and(|old| old.is_lacking != result.is_lacking)
         };
         let done = if !broken.is_empty() {
