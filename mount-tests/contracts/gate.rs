@@ -69,6 +69,24 @@ fn a_sync_that_would_turn_green_to_red_changes_nothing() {
 }
 
 #[test]
+fn tasks_that_work_in_forks_answer_to_the_parent_s_contract() {
+    let pin = "env-pinning: [{key: K, source: env}]";
+    let keys =
+        format!("lifecycle: {{on_task_end: destroy}}, on-drift: rollback, {pin}, {NEEDS_INDEX}");
+    let sandbox = Sandbox::under_contract(&keys, INDEX);
+    sandbox.agent("true").complains(125, &["the contract of demo is red"]);
+    assert_eq!(sandbox.each("check", "status"), ["red"]);
+    assert_eq!(sandbox.json_lines::<Value>(&["list"]).len(), 1);
+
+    // The daemon was started without the variable, and the mount passes to the fork and back.
+    let script = r#"export K=kiwi-bird; wardfs green; wardfs mount "$MNT"
+        wardfs task start; touch "$MNT/draft"; wardfs task end; test -d "$MNT/index" -a ! -e "$MNT/draft"
+        rm "$MNT/index/1"; wardfs unmount "$MNT"; wardfs run -- cat index/1"#;
+    assert!(sandbox.sh_in(&sandbox.root, script).ends_with("1\n"));
+    assert_eq!(sandbox.each("recover", "status"), ["green"]);
+}
+
+#[test]
 fn rebuild_may_write_its_own_read_only_item_and_nothing_else() {
     let rebuild = format!("{INDEX}; ! touch docs/x && ! cat private");
     let keys = format!(

@@ -43,6 +43,9 @@ calls! {
         /// It shows a task's fork for a while, and after a restart would show the parent again.
         #[serde(skip)]
         is_for_task: bool,
+        /// It only passes between a workspace and a task's fork, so no contract refuses it.
+        #[serde(skip)]
+        is_moved: bool,
     } -> (), MountInfo;
 
     Unmount {

@@ -234,12 +234,10 @@ impl Daemon {
     /// A mount for runs lies in the store, and has no agent socket of its own.
     pub(super) fn mount_for(
         self: &Arc<Self>,
-        mut call: Mount,
+        call: Mount,
         origin: Arc<Origin>,
         is_for_runs: bool,
     ) -> Result<MountInfo> {
-        // It may hold secrets, and a persistent mount's call is stored.
-        let env = std::mem::take(&mut call.env);
         let (workspace, asked) = (self.workspace(&call.target)?, call.clone());
         let agent = workspace.config().agent_named(call.agent.as_deref())?.name;
         let is_frozen = call.at.is_some() || workspace.phase() == Phase::Archived;
@@ -249,7 +247,7 @@ impl Daemon {
         let again = again.transpose()?;
         let is_gated = !is_for_runs && frozen.is_none();
         let cleared =
-            is_gated.then(|| self.gate_mount(&workspace, &agent, env, &origin)).transpose()?;
+            is_gated.then(|| self.gate_mount(&workspace, &agent, &asked, &origin)).transpose()?;
         let may_mount = self.mounts.may_mount.lock();
         if !*may_mount {
             return Err(crate::store::stopping().detail(wire::SEND_AGAIN, true));

@@ -57,6 +57,6 @@ impl Daemon {
         origin: &Arc<Origin>,
     ) -> Result<()> {
         let target = Target { workspace: Some(of.identity.id.clone()), cwd: None };
-        self.mount(Mount { target, ..call }, origin.clone()).map(drop)
+        self.mount(Mount { target, is_moved: true, ..call }, origin.clone()).map(drop)
     }
 }

@@ -17,6 +17,8 @@ use crate::workspace::{Held, Workspace};
 
 /// The call that will make the same mount after a restart.
 pub fn lasting(mut call: Mount, workspace: &Workspace, frozen: Option<&Held>) -> Result<Mount> {
+    // It may hold secrets.
+    call.env = Default::default();
     call.target = Target { workspace: Some(workspace.identity.id.clone()), cwd: None };
     if let Some(state) = frozen.filter(|_| call.at.as_deref() != Some("base")) {
         if !workspace.snapshots().iter().any(|snapshot| snapshot.seq == state.seq) {

@@ -1,6 +1,18 @@
 """Every suite, in the order of the report."""
 
-from . import audit, builds, contracts, files, footprint, growth, large, session, snapshots, teams, workflow
+from . import (
+    audit,
+    builds,
+    contracts,
+    files,
+    footprint,
+    growth,
+    large,
+    session,
+    snapshots,
+    teams,
+    workflow,
+)
 
 ALL = {
     module.SUITE.name: module.SUITE
@@ -18,4 +30,6 @@ ALL = {
         growth,
     )
 }
-DEFAULT = [name for name in ALL if name not in (audit.SUITE.name, contracts.SUITE.name, growth.SUITE.name)]
+DEFAULT = [
+    name for name in ALL if name not in (audit.SUITE.name, contracts.SUITE.name, growth.SUITE.name)
+]

@@ -93,7 +93,7 @@ impl Examiner {
         self.workspace.inspect(items, &view, Some(Surroundings { shell, env: &shell.env, secrets }))
     }
 
-    fn inspect_files(&self, items: &[&Item]) -> Result<Inspection> {
+    pub fn inspect_files(&self, items: &[&Item]) -> Result<Inspection> {
         self.workspace.inspect(items, &*self.workspace.view(&self.agent.name)?, None)
     }
 
@@ -122,7 +122,11 @@ impl Examiner {
     }
 
     /// The check before a start. Red is recorded, and is an error.
-    pub fn gate(&self, when: &'static str) -> Result<(Inspection, Verdict)> {
+    pub fn gate(
+        &self,
+        when: &'static str,
+        parent: Option<&Workspace>,
+    ) -> Result<(Inspection, Verdict)> {
         let (began, grace) = (Instant::now(), self.config.contract.grace());
         let mut inspection = self.inspect_all()?;
         let is_being_rewritten = |inspection: &Inspection| {
@@ -142,9 +146,17 @@ impl Examiner {
         if verdict.is_green() {
             return Ok((inspection, verdict));
         }
-        self.record(&verdict, when, &inspection)?;
+        for workspace in parent.into_iter().chain([&*self.workspace]) {
+            workspace.record_results(
+                kind::CHECK,
+                verdict.payload(when),
+                &inspection.results,
+                &self.origin,
+            )?;
+        }
+        let name = parent.map_or(&self.config.name, |parent| &parent.identity.name);
         let hint = "mend it in the root and run `wardfs sync`, or follow each fix";
-        Err(verdict.refusal(format!("the contract of {} is red", self.config.name)).hint(hint))
+        Err(verdict.refusal(format!("the contract of {name} is red")).hint(hint))
     }
 
     pub fn record(

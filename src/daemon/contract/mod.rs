@@ -15,7 +15,7 @@ pub use self::examiner::Examiner;
 use self::watch::Watch;
 use super::Daemon;
 use super::tasks::{OpenTask, TaskOptions};
-use crate::api::{Environment, Verdict};
+use crate::api::{Environment, Mount, Verdict};
 use crate::audit::{Origin, mask};
 use crate::config::contract::{Item, OnDrift};
 use crate::config::{Agent, SandboxMode};
@@ -127,7 +127,7 @@ impl Cleared {
     }
 
     pub fn guard_mount(self, dir: &RawPath) -> Result<Posted> {
-        if !self.examiner.config.contract.is_empty() {
+        if !self.verdict.checked.is_empty() {
             self.examiner.record(&self.verdict, "mount", &self.inspection)?;
         }
         self.post(Some(dir.clone()), Default::default())
@@ -241,9 +241,27 @@ impl Daemon {
         guard.with_watch(|watch| Ok(watch.examiner.clone())).ok()?
     }
 
+    /// Before a task's fork is made: a parent whose files are red is recovered, or refuses the task.
+    pub(super) fn gate_parent(
+        self: &Arc<Self>,
+        parent: &Arc<Workspace>,
+        agent: &Agent,
+        options: &TaskOptions,
+        origin: &Origin,
+    ) -> Result<Vec<String>> {
+        match self.contract_status(parent)? {
+            Some(status) if !status.is_green() => {
+                Ok(self.gate_task(parent, None, agent, options, origin)?.verdict.mended())
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// A refusal is also recorded in `parent`, since the fork that was made for the task may not last.
     pub(super) fn gate_task(
         self: &Arc<Self>,
         workspace: &Arc<Workspace>,
+        parent: Option<&Workspace>,
         agent: &Agent,
         options: &TaskOptions,
         origin: &Origin,
@@ -256,27 +274,38 @@ impl Daemon {
         Arc::make_mut(&mut examiner.origin).task_id =
             options.id.as_deref().map(|id| mask(id).into());
         workspace.empty_session_caches(&examiner.config.contract, &examiner.origin)?;
-        self.gate(examiner, "start")
+        self.gate(examiner, "start", parent)
     }
 
     pub(super) fn gate_mount(
         self: &Arc<Self>,
         workspace: &Arc<Workspace>,
         agent: &str,
-        env: Environment,
+        call: &Mount,
         origin: &Arc<Origin>,
     ) -> Result<Cleared> {
-        if !workspace.config().contract.is_empty() {
+        if !call.is_moved && !workspace.config().contract.is_empty() {
             self.reread_contract(workspace, origin)?;
         }
-        self.gate(self.examiner_outside_runs(workspace, Some(agent), env, origin)?, "mount")
+        let examiner =
+            self.examiner_outside_runs(workspace, Some(agent), call.env.clone(), origin)?;
+        if !call.is_moved {
+            return self.gate(examiner, "mount", None);
+        }
+        let inspection = examiner.inspect_files(&examiner.items())?;
+        Ok(Cleared { examiner, inspection, verdict: Verdict::default() })
     }
 
     /// Fails if the contract is red. It then records that.
-    fn gate(&self, examiner: Examiner, when: &'static str) -> Result<Cleared> {
+    fn gate(
+        &self,
+        examiner: Examiner,
+        when: &'static str,
+        parent: Option<&Workspace>,
+    ) -> Result<Cleared> {
         let (inspection, verdict) = match examiner.config.contract.is_empty() {
             true => Default::default(),
-            false => examiner.gate(when)?,
+            false => examiner.gate(when, parent)?,
         };
         Ok(Cleared { examiner, inspection, verdict })
     }

@@ -143,6 +143,7 @@ impl Daemon {
                 .map_or_else(|| self.check_no_task_in_fork(&workspace, &agent.name), |_| Ok(()))?;
             // In the parent, so that a conflict is settled once for all tasks.
             warnings.extend(sync(&workspace, origin)?);
+            warnings.extend(self.gate_parent(&workspace, &agent, &options, origin)?);
         }
         let (workspace, parent) = match options.fresh || policy.forks() {
             true => (self.fork_for(&workspace, &agent.name, &options, origin)?, Some(workspace)),
@@ -159,7 +160,8 @@ impl Daemon {
         }
         let seat = options.leader.map(|_| self.seat(&workspace, &agent.name, &lane, origin));
         let seat = Mutex::new(seat.transpose()?);
-        let cleared = self.gate_task(&workspace, &agent, &options, origin)?;
+        let stays = unused.fork.as_ref().map(|(_, parent)| &**parent);
+        let cleared = self.gate_task(&workspace, stays, &agent, &options, origin)?;
         warnings.extend(cleared.warnings());
         let variables = cleared.variables()?;
 
