@@ -188,7 +188,7 @@ fn bad_messages_are_refused_and_the_daemon_lives_on() {
     let request =
         |text: &str| frame(&format!(r#"{{"version":"{}","request":{text}"#, wire::VERSION));
     for (message, complaint) in [
-        (b"Q\x01\0\0\x01".to_vec(), "16777217 bytes are over the limit of 16777216"),
+        (b"Q\x01\0\x10\x02".to_vec(), "34603009 bytes are over the limit of 34603008"),
         (b"Q\xff\xff\xff\xff".to_vec(), "over the limit"),
         (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "unknown tag"),
         (frame(""), "EOF while parsing"),
