@@ -59,6 +59,19 @@ fn a_bad_line_is_named_and_keeps_its_batch_out() {
 }
 
 #[test]
+fn a_file_of_several_batches_is_checked_before_the_first() {
+    let ward = Sandbox::mounted("");
+    let lines = format!("{{\"type\":\"note\"}}{}{{\"type\":\"note\"}}\n", "\n".repeat(100_001));
+    fs::write(ward.dir.join("good"), &lines).unwrap();
+    fs::write(ward.dir.join("bad"), lines + "oops").unwrap();
+    let complaint = ward.try_sh_in(&ward.mnt, "wardfs record < ../bad").stderr;
+    assert!(complaint.contains("line 100003: "), "{complaint}");
+    ward.try_sh_in(&ward.mnt, "wardfs record --whole < ../good").exits(2);
+    assert_eq!(ward.events(&["--type", "note"]), []);
+    assert_eq!(ward.sh("wardfs record < ../good").lines().count(), 2);
+}
+
+#[test]
 fn a_pipe_that_stays_open_is_recorded_as_it_goes() {
     let ward = Sandbox::mounted("");
     let mut pipe = ward.spawn("wardfs record");

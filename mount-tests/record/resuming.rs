@@ -128,12 +128,14 @@ fn an_agent_socket_speaks_and_resumes_only_for_its_agent() {
         refused() {{ status=0; "$@" || status=$?; echo "$status"; }}
         refused say prompt {{}} '"actor":"a"'; refused say prompt {{}} '"task_id":"theirs"'
         refused wardfs resume saved; refused wardfs checkpoint
+        refused cat "$SANDBOX/store/keys/signing.key"
         refused say prompt {{}} '"actor":{{"agent":"b","uid":12345}}'"#
     );
     assert_eq!(
         ward.run(&["run", "--agent", "b", "--task", "own", "--", "bash", "-c", &script]),
-        "2\n2\n3\n3\n0\n"
+        "2\n2\n3\n3\n1\n0\n"
     );
+    assert!(ward.store.join("keys/signing.key").exists());
     let prompts = ward.events(&["--type", "prompt", "--task", "own", "--agent", "b"]);
     assert!(prompts.len() == 1 && prompts[0].actor.uid != 12345, "{prompts:?}");
 }

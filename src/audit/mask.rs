@@ -33,6 +33,7 @@ const VALUE: &str = r#"(?:'[^' ][^']*'|"[^" ][^"]*"|['"]?[^\x00- '"&;|]+)"#;
 static RULES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let rules = [
         format!(r"(?-u:\b)(?:{})", SHAPES.join("|")),
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)[A-Za-z0-9+/=\\\r\n ]+".to_owned(),
         r"(://[^\x00- /:]*:)[^\x00- /]+(@)".to_owned(),
         r"((?i-u:\bbearer|authorization: *(?:basic|token)) +)[A-Za-z0-9._~+/=-]{8,}".to_owned(),
         format!(r#"({NAME}=|-{NAME}: *|{NAME}": *){VALUE}"#),
@@ -127,6 +128,10 @@ mod tests {
     fn values_are_masked_by_what_precedes_them() {
         for (command, masked) in [
             ("git clone https://me:p@ss@host/a@b", "git clone https://me:[masked]@host/a@b"),
+            (
+                "-----BEGIN EC PRIVATE KEY-----\nMHc+\n-----END",
+                "-----BEGIN EC PRIVATE KEY-----[masked]-----END",
+            ),
             ("redis://:pw@host", "redis://:[masked]@host"),
             ("-H 'Authorization: Bearer abc.def-123' u", "-H 'Authorization: Bearer [masked]' u"),
             ("-H authorization: Basic dXNlcjpwdw==", "-H authorization: Basic [masked]"),

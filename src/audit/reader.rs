@@ -104,6 +104,20 @@ impl Reader {
         self.scan(filter, seqs, order).next().transpose()
     }
 
+    /// Those of `count` events from `first` on, with zeros for one that is missing.
+    pub fn hashes(&self, first: u64, count: usize) -> Result<Vec<Hash>> {
+        let select = "SELECT seq - ?1, hash FROM events WHERE seq >= ?1 AND seq < ?1 + ?2";
+        let (mut select, mut hashes) =
+            (self.db.prepare(select).map_err(classify)?, vec![Hash::default(); count]);
+        let mut rows = select.query((first, count))?;
+        while let Some(row) = rows.next()? {
+            if let Some(hash) = hashes.get_mut(row.get::<_, usize>(0)?) {
+                *hash = row.get(1).unwrap_or_default();
+            }
+        }
+        Ok(hashes)
+    }
+
     /// Checks every event. `expected` is a head that the chain is known to have reached.
     pub fn verify(&self, expected: Option<Head>) -> Result<Verdict> {
         self.verify_against(&Anchors { stored: expected, ..Anchors::default() })

@@ -8,8 +8,9 @@ pub(super) fn render(document: &Document) -> String {
     );
     for section in &document.sections {
         let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-        let cell =
-            |lines: &Vec<String>| Vec::from_iter(lines.iter().map(|line| escape(line))).join("; ");
+        let cell = |lines: &Vec<String>| {
+            Vec::from_iter(lines.iter().flat_map(|text| text.lines()).map(escape)).join("; ")
+        };
         lines.push(format!("\n## {}\n", section.heading));
         lines.push(row(section.columns.iter().map(|&name| name.into()).collect()));
         lines.push(format!("|{}", "---|".repeat(section.columns.len())));

@@ -6,6 +6,9 @@ use crate::audit::{Actor, Event, Field, Linked, Outcome, kind, told};
 use crate::path::{Printable, RawPath};
 
 const MOST_CHARACTERS: usize = 160;
+/// The names of members that add nothing to what they hold.
+const WRAPPERS: [&str; 10] =
+    ["text", "prompt", "plan", "args", "input", "command", "path", "output", "result", "error"];
 
 /// `1 file`, `2 files`.
 pub fn count(number: u64, noun: &str) -> String {
@@ -33,8 +36,9 @@ pub fn said(event: &Event) -> String {
                 }
                 match members.into_iter().next() {
                     None => return String::new(),
-                    Some((_, only @ (Value::String(_) | Value::Object(_)))) => only,
-                    Some((key, only)) => return format!("{key} {only}"),
+                    Some((key, only)) if WRAPPERS.contains(&&*key) => only,
+                    Some((key, Value::String(only))) => return format!("{key}: {only}"),
+                    Some((key, only)) => return format!("{key}: {only}"),
                 }
             }
             other => return other.to_string(),
@@ -71,6 +75,11 @@ fn describe_within(Linked { event, origin, .. }: &Linked, most: usize) -> String
         event.payload.text("tool").map(|tool| clip(tool, MOST_CHARACTERS)),
         (event.outcome != Outcome::Ok).then(|| event.outcome.name().into()),
         Some(clip(&said(event), most)).filter(|said| !said.is_empty()),
+        event
+            .metadata
+            .as_ref()
+            .filter(|_| event.kind == told::MODEL_CALL)
+            .map(|it| clip(it.as_str(), most)),
     ];
     Vec::from_iter(words.into_iter().flatten()).join(" ")
 }
@@ -139,8 +148,23 @@ impl Words<'_> {
                 self.value("ref", "to ").path("paths", "of ").count("changes", "", "change");
                 self.value("undo", "undo ")
             }
-            _ => self,
+            kind::TASK_START => self,
+            kind::TASK_END => {
+                self.flags(&["failed"]).value("status", "status ").value("reason", "")
+            }
+            kind::LIST | kind::LOOKUP => self,
+            kind if kind::CHANGES.contains(&kind) => self,
+            _ => self.members(),
         }
+    }
+
+    /// Each of the other members with its name, but for those that every type shows.
+    fn members(&mut self) -> &mut Self {
+        let (event, shown) = (self.event, ["at", "errno", "rule", "reason"]);
+        let is_shown =
+            |key: &str| key == "at" || (event.outcome != Outcome::Ok && shown.contains(&key));
+        let keys = event.payload.more.iter().map(|(key, _)| key).filter(|key| !is_shown(key));
+        keys.fold(self, |words, key| words.value(key, &format!("{key}=")))
     }
 
     fn text(&self, key: &str) -> Option<String> {
@@ -216,6 +240,7 @@ mod tests {
             ("setattr", file().with("mode", 0o100644).with("mtime", "x"), "a\\n% mode 0644 mtime"),
             ("snapshot", none().with("id", "s4").with("cause", "interval"), "s4 (interval)"),
             ("pin", none().with("id", "s4").with("pinned", false), "unpinned s4"),
+            ("sync", none().with("changes", 2).with("undo", "s9"), "changes=2 undo=s9"),
             ("rollback", rollback, "to s2 1 change undo s9"),
         ] {
             assert_eq!(line(kind, Outcome::Ok, payload), expected);

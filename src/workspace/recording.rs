@@ -1,7 +1,6 @@
 //! The events that callers record: prompts, plans, tool calls and whatever else they choose.
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::Workspace;
@@ -15,6 +14,9 @@ use crate::audit::{
 use crate::error::{Error, Result};
 use crate::path::Printable;
 use crate::store::{Demand, Effects, Record, Seq, Submission, Transaction};
+
+/// An event that has its seq, and awaits its hash.
+pub type Placed = (Arc<Origin>, Event);
 
 /// Who hands a batch in.
 pub struct Recorder {
@@ -31,8 +33,8 @@ pub fn on_line(number: u64, error: Error) -> Error {
 }
 
 impl Workspace {
-    /// Appends one event for each line of JSON, all or none, and returns their seqs.
-    pub fn append(&self, lines: &str, first_line: u64, recorder: &Recorder) -> Result<Range<Seq>> {
+    /// Appends one event for each line of JSON, all or none, and returns them.
+    pub fn append(&self, lines: &str, first_line: u64, recorder: &Recorder) -> Result<Vec<Placed>> {
         let batch = self.parse(lines, first_line, recorder)?;
         let is_bound = |given: &Given| [told::TOOL_CALL, told::TOOL_RESULT].contains(&&*given.kind);
         let has_steps = batch.iter().any(|(_, given)| is_bound(given));
@@ -52,8 +54,8 @@ impl Workspace {
             }
             let bytes = lines.len() as u64;
             state.store.space().claim(bytes, bytes)?;
-            let events = batch.into_iter().map(|(_, given)| placer.place(given)).collect();
-            state.commit_batch(events, placer.calls)
+            let events = Vec::from_iter(batch.into_iter().map(|(_, given)| placer.place(given)));
+            state.commit_batch(&events, placer.calls).map(|()| events)
         };
         // Either way the writes that have returned come first.
         if has_steps {
@@ -111,27 +113,26 @@ impl Workspace {
 
 impl State {
     /// One journal record, so that a crash keeps all or none.
-    fn commit_batch(
-        &mut self,
-        events: Vec<(Arc<Origin>, Event)>,
-        calls: Calls,
-    ) -> Result<Range<Seq>> {
-        let seqs = self.head + 1..self.head + 1 + events.len() as u64;
+    fn commit_batch(&mut self, events: &[Placed], calls: Calls) -> Result<()> {
+        let Some(((origin, first), rest)) = events.split_first() else { return Ok(()) };
+        let facts = calls.facts()?;
+        let effects =
+            Effects { facts: facts.clone(), following: rest.to_vec(), ..Effects::default() };
+        let transaction = Some(Transaction { event: first.clone(), effects });
+        let record = Record { tree: self.id, edit: None, transaction };
+        self.store.submit(Submission {
+            record,
+            origin,
+            demand: Demand::Grows,
+            data: &[],
+            draft: None,
+        })?;
+        (self.head, self.micros) = (self.head + events.len() as u64, first.micros);
         let result = events.iter().rfind(|(_, event)| event.kind == told::TOOL_RESULT);
         self.last_tool_result = result.map_or(self.last_tool_result, |(_, event)| event.seq);
-        let mut events = events.into_iter();
-        let Some((origin, event)) = events.next() else { return Ok(seqs) };
-        let (micros, facts) = (event.micros, calls.facts()?);
-        let effects =
-            Effects { facts: facts.clone(), following: events.collect(), ..Effects::default() };
-        let record =
-            Record { tree: self.id, edit: None, transaction: Some(Transaction { event, effects }) };
-        let (origin, demand) = (&origin, Demand::Grows);
-        self.store.submit(Submission { record, origin, demand, data: &[], draft: None })?;
-        (self.head, self.micros) = (seqs.end - 1, micros);
         self.facts.apply(facts);
         self.steps.adopt(calls);
-        Ok(seqs)
+        Ok(())
     }
 }
 
@@ -213,7 +214,7 @@ impl<'a> Placer<'a> {
         (origin, lane)
     }
 
-    fn place(&mut self, given: Given) -> (Arc<Origin>, Event) {
+    fn place(&mut self, given: Given) -> Placed {
         self.seq += 1;
         let (seq, (mut origin, lane)) = (self.seq, self.named(&given));
         let newest = |is_task_only: bool| {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::fd::AsFd;
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
@@ -48,8 +49,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     let mut input = Input::new(File::from(io::stdin().as_fd().try_clone_to_owned()?));
     input.check_ahead(&args)?;
     let mut client = context.client()?;
-    loop {
-        let (target, lines_before) = (context.target(), input.lines);
+    let is_quiet = args.quiet;
+    for (lines_before, lines) in input.read_ahead(args)? {
         let already = |error: Error| match lines_before {
             0 => error,
             lines => {
@@ -59,9 +60,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
                     .detail("lines_recorded", lines)
             }
         };
-        let lines = input.batch(&args).map_err(already)?;
+        let (target, lines) = (context.target(), lines.map_err(already)?);
         // A reader that has gone is no reason to lose events.
-        let echo = !args.quiet && !context.out.is_closed();
+        let echo = !is_quiet && !context.out.is_closed();
         let out = &mut context.out;
         let print = |part: Part<()>| {
             let Part::Bytes(lines) = part else { return Ok(()) };
@@ -69,10 +70,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
             if out.is_closed() { Ok(()) } else { printed }
         };
         client.stream(Append { target, lines, lines_before, echo }, print).map_err(already)?;
-        if input.has_ended && input.line.is_empty() {
-            return Ok(Exit::Done);
-        }
     }
+    Ok(Exit::Done)
 }
 
 struct Input {
@@ -90,15 +89,28 @@ impl Input {
         Self { reader, lines: 0, line: Vec::new(), has_ended: false }
     }
 
+    fn is_spent(&self) -> bool {
+        self.has_ended && self.line.is_empty()
+    }
+
+    /// Each batch with the number of lines before it. The next gathers while one is recorded.
+    fn read_ahead(mut self, args: Args) -> Result<Receiver<(u64, Result<String>)>> {
+        let (sender, batches) = sync_channel(0);
+        let read = move || {
+            while !self.is_spent() && sender.send((self.lines, self.batch(&args))).is_ok() {}
+        };
+        crate::threads::spawn("input", read).map(|_| batches)
+    }
+
     /// A file that takes several batches is read twice, so that a bad line keeps all of it out.
     fn check_ahead(&mut self, args: &Args) -> Result<()> {
         if args.each || !self.reader.get_ref().metadata()?.is_file() {
             return Ok(());
         }
         let start = self.reader.stream_position()?;
-        while !(self.has_ended && self.line.is_empty()) {
+        while !self.is_spent() {
             let (before, batch) = (self.lines, self.batch(args)?);
-            if before == 0 && self.has_ended && self.line.is_empty() {
+            if before == 0 && self.is_spent() {
                 break;
             }
             for (number, line) in (before + 1..).zip(batch.lines()) {

@@ -1,6 +1,6 @@
 //! `wardfs trace`
 
-use crate::audit::{Linked, kind};
+use crate::audit::Linked;
 use crate::cli::format::{local_time, or_dash, table};
 use crate::cli::output::{BOLD, CYAN, DIM, PLAIN, Style};
 use crate::cli::source::Source;
@@ -78,10 +78,7 @@ fn print(out: &mut Output, trace: &Trace) -> Result<()> {
 
 fn entry(out: &mut Output, style: Style, depth: usize, entry: &Entry) -> Result<()> {
     let (event, indent) = (&entry.linked.event, "  ".repeat(depth));
-    let words = match &*event.kind {
-        kind::TASK_START => or_dash(entry.linked.origin.task_id.as_ref()),
-        _ => describe_at_length(&entry.linked),
-    };
+    let words = describe_at_length(&entry.linked);
     out.styled(style, format_args!("{indent}{} {} {words}", event.seq, event.kind))?;
     out.styled_line(DIM, if entry.inferred { "  (nearest before)" } else { "" })?;
     entry.corrections.iter().try_for_each(|Entry { linked, .. }| {

@@ -1,18 +1,17 @@
 //! The record.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Append, Appended, Blame, Blamed, Place, Record, RecordInfo, Target};
-use crate::audit::{Actor, Encoder, Filter, Order, Reader};
+use crate::audit::{Actor, Encoder, Linked, Reader, Stored};
 use crate::error::Result;
 use crate::home::Home;
 use crate::inspect::Sink;
 use crate::path::RawPath;
 use crate::store::catalog::Listed;
-use crate::workspace::{Recorder, Workspace};
+use crate::workspace::{Placed, Recorder, Workspace};
 use crate::{store, workspace};
 
 /// Where a workspace's record is, in a store that no daemon is using.
@@ -62,17 +61,19 @@ impl Serve for Append {
         };
         let recorder =
             Recorder { actor, confined_to: client.grant().map(|grant| grant.lane.clone()) };
-        let seqs = workspace.append(&self.lines, self.lines_before.saturating_add(1), &recorder)?;
+        let events =
+            workspace.append(&self.lines, self.lines_before.saturating_add(1), &recorder)?;
         drop(self.lines);
-        if workspace.has_step_ended(seqs.start) {
+        if events.first().is_some_and(|(_, first)| workspace.has_step_ended(first.seq)) {
             daemon.step_ended(&workspace);
         }
-        let (encoder, seq) = (Encoder::new(&workspace.identity), seqs.clone().next_back());
-        if self.echo && !seqs.is_empty() {
-            daemon.echo(&workspace, seqs.clone(), client)?;
+        let seq = events.last().map(|(_, event)| event.seq);
+        let event_id = seq.map(|seq| Encoder::new(&workspace.identity).event_id(seq).to_string());
+        let appended = Appended { events: events.len() as u64, seq, event_id };
+        if self.echo {
+            daemon.echo(&workspace, events, client)?;
         }
-        let event_id = seq.map(|seq| encoder.event_id(seq).to_string());
-        Ok(Appended { events: seqs.end - seqs.start, seq, event_id })
+        Ok(appended)
     }
 }
 
@@ -111,15 +112,24 @@ impl Daemon {
         Ok(agent.unwrap_or(client.origin()?.actor.agent.clone()))
     }
 
-    fn echo(&self, workspace: &Workspace, seqs: Range<u64>, out: &mut impl Sink<()>) -> Result<()> {
+    fn echo(
+        &self,
+        workspace: &Workspace,
+        events: Vec<Placed>,
+        out: &mut impl Sink<()>,
+    ) -> Result<()> {
         const BLOCK: usize = 256 << 10;
-        let store = &self.workspaces.store;
+        let (store, Some((_, first))) = (&self.workspaces.store, events.first()) else {
+            return Ok(());
+        };
         store.checkpoint()?;
         let reader = Reader::open(&store.home().audit_db(&workspace.identity.id))?;
+        let hashes = reader.hashes(first.seq - 1, events.len() + 1)?;
         let (encoder, mut block) = (Encoder::new(&workspace.identity), Vec::new());
-        for stored in reader.scan(&Filter::default(), seqs.start..=seqs.end - 1, Order::OldestFirst)
+        for ((origin, event), &[prev_hash, hash]) in events.into_iter().zip(hashes.array_windows())
         {
-            crate::escape::write_json(&mut block, &encoder.printed(&stored?))?;
+            let stored = Stored { linked: Linked { event, origin, hash }, prev_hash };
+            crate::escape::write_json(&mut block, &encoder.printed(&stored))?;
             block.push(b'\n');
             if block.len() >= BLOCK {
                 out.bytes(&std::mem::take(&mut block))?;

@@ -121,7 +121,9 @@ impl Gatherer<'_> {
         if self.changes.add(event) {
             self.watch.deletion(event.seq);
         }
-        if event.outcome != Outcome::Ok {
+        if event.outcome != Outcome::Ok
+            || (event.kind == kind::TASK_END && event.payload.is_set("failed"))
+        {
             self.trouble(linked)?;
         }
         let usage = self.spend(linked);
@@ -192,8 +194,7 @@ impl Gatherer<'_> {
         }
         let cause =
             event.payload.text("rule").map(str::to_owned).or(event.causes().into_iter().next());
-        let cause =
-            clip(&cause.unwrap_or_else(|| format!("{} without a cause", event.kind)), MOST_NAMES);
+        let cause = clip(&cause.unwrap_or_else(|| "not given".into()), MOST_NAMES);
         let first = self.note(linked)?;
         let Report { refusals, failures, cut, .. } = &mut self.report;
         let (name, groups) =
