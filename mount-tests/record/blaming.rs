@@ -104,3 +104,45 @@ fn a_file_of_many_chunks_has_lines_and_a_binary_one_only_writes() {
     let writes: Vec<Value> = ward.json_lines(&["blame", "binary"]);
     assert_eq!(Vec::from_iter(writes.iter().map(|write| write["step"].as_u64())), [Some(1)]);
 }
+
+/// Each line holds the number of the step that wrote it.
+#[test]
+fn after_any_edits_a_line_is_never_put_down_to_the_wrong_step() {
+    const EDITS: [&str; 12] = [
+        "echo N >> $f",
+        "sed -i 1iN $f",
+        "sed -i '2s/.*/N/' $f",
+        r#"text=$(cat $f); printf '%s\nN\n' "$text" > $f"#,
+        "{ echo N; cat $f; } > new; mv new $f",
+        "mv $f old; sed '$aN' old > $f; rm old",
+        "mv $f $(dirname $f)/fN",
+        "mv $(dirname $f) dN",
+        "wardfs snapshot good --pin",
+        "wardfs rollback good",
+        "wardfs undo || true",
+        "wardfs redo || true",
+    ];
+    for seed in 0..14 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let ward =
+            Sandbox::configured("lifecycle: {snapshot_on_tool_call: false}", "mkdir d; touch d/f");
+        steps(&ward, &["echo 1 > d/f; wardfs snapshot good --pin"]);
+        let edit = |step: u32| {
+            format!("f=$(echo d*/f*); {}", rng.choice(EDITS).unwrap())
+                .replace('N', &step.to_string())
+        };
+        let edits = Vec::from_iter((2..40).map(edit));
+        steps(&ward, &Vec::from_iter(edits.iter().map(String::as_str)));
+        let file = ward.sh("echo -n d*/f*");
+        for is_reclaimed in [false, true] {
+            let blamed = blamed(&ward, &file);
+            for (line, by) in blamed.split(' ').map(|line| line.split_once(':').unwrap()) {
+                let choices = Vec::from_iter(by.trim_start_matches('?').split('|'));
+                let is_alone = choices.iter().all(|&choice| choice == line);
+                let is_right = is_alone || (is_reclaimed && choices.contains(&line));
+                assert!(is_right, "seed {seed}: {blamed} after {edits:#?}");
+            }
+            ward.run(&["gc"]);
+        }
+    }
+}

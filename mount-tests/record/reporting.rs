@@ -105,3 +105,17 @@ fn hostile_text_stays_text_in_every_output() {
         );
     }
 }
+
+#[test]
+fn a_report_says_how_the_contract_stood() {
+    let ward = Sandbox::configured(
+        "required-indexes: [{path: index, min-entries: 1}]",
+        "mkdir index; echo a > index/a",
+    );
+    ward.run(&["run", "--task", "careful", "--", "true"]);
+    ward.try_run(&["run", "--task", "careless", "--", "rm", "index/a"]);
+    for (task, status, drifts) in [("careful", "green", 0), ("careless", "red", 1)] {
+        let report: Value = ward.json(&["report", "--task", task]);
+        assert_eq!((&report["contract"], &report["drifts"]), (&json!(status), &json!(drifts)));
+    }
+}

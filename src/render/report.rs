@@ -30,7 +30,8 @@ pub(super) fn document(report: &Report) -> Document {
         ("Refusals", Some(total(&report.refusals))),
         ("Failures", Some(total(&report.failures))),
         ("Use", Some(usage(&report.usage).join(", ")).filter(|text| !text.is_empty())),
-        ("Contract", Some(report.contract.unwrap_or("not checked").into())),
+        ("Contract", Some(report.contract.clone().unwrap_or("not checked".into()))),
+        ("Drifts", (report.drifts > 0).then(|| report.drifts.to_string())),
     ];
     let section = |name, heading, columns, rows| Section {
         heading,

@@ -39,12 +39,13 @@ pub struct Follower {
     order: Order,
     /// Each other name in use, and the event from which it was followed.
     names: BTreeMap<RawPath, u64>,
+    pub has_met_rename: bool,
 }
 
 impl Follower {
     pub fn new(chosen: &[RawPath], order: Order) -> Self {
         let chosen = chosen.iter().filter(|path| !path.is_empty()).cloned().collect();
-        Self { chosen, order, names: BTreeMap::new() }
+        Self { chosen, order, names: BTreeMap::new(), has_met_rename: false }
     }
 
     /// Goes on through `seqs`. Spans that are still open end at its edge.
@@ -83,6 +84,7 @@ impl Follower {
         let is_forward = self.order == Order::OldestFirst;
         let moves = moves(event).into_iter().map(|(a, b)| if is_forward { (a, b) } else { (b, a) });
         let moves = Vec::from_iter(moves);
+        self.has_met_rename |= !moves.is_empty();
         let next = |name: &RawPath| moves.iter().find_map(|(from, to)| moved(name, from, to));
         let arrived = Vec::from_iter(self.chosen.iter().chain(self.names.keys()).filter_map(next));
         // A name that is renamed over stands for the same file, as `sed -i` and editors mean it.

@@ -55,9 +55,12 @@ impl<'a> Selection<'a> {
         let paths =
             query.paths.iter().map(|path| place.resolve(path)).collect::<Result<Vec<_>>>()?;
         let seqs = bounds::between(reader, query.since.as_deref(), query.until.as_deref())?;
-        let earlier = Follower::new(&paths, Order::NewestFirst)
-            .follow(reader, *seqs.start()..=reader.last_seq()?);
-        let onward = Follower::new(&paths, Order::OldestFirst);
+        let mut back = Follower::new(&paths, Order::NewestFirst);
+        let mut spans = back.follow(reader, *seqs.start()..=reader.last_seq()?);
+        let mut onward = Follower::new(&paths, Order::OldestFirst);
+        // Most paths were never renamed, which one pass shows.
+        let unseen = if back.has_met_rename { *seqs.end() } else { seqs.start() - 1 };
+        spans.extend(onward.follow(reader, 1..=unseen));
         let filter = Filter {
             paths,
             kinds,
@@ -69,8 +72,8 @@ impl<'a> Selection<'a> {
             errors,
             ..Filter::default()
         };
-        let mut selection = Self { reader, filter, onward, runs: Vec::new(), seqs };
-        selection.prepare(1, earlier);
+        let mut selection = Self { reader, filter, onward, runs: runs(&spans), seqs };
+        selection.learn_calls(1);
         if let Some(count) = query.last {
             selection.keep_last(count, |_| true);
         }
@@ -81,21 +84,19 @@ impl<'a> Selection<'a> {
     pub fn advance(&mut self) -> Result<()> {
         let start = self.seqs.end() + 1;
         self.seqs = start..=self.reader.last_seq()?.max(start - 1);
-        self.prepare(start, Vec::new());
+        self.runs = runs(&self.onward.follow(self.reader, self.seqs.clone()));
+        self.learn_calls(start);
         Ok(())
     }
 
-    /// Learns the renames and the tool calls from event `from` on.
-    fn prepare(&mut self, from: u64, mut spans: Vec<Span>) {
+    fn learn_calls(&mut self, from: u64) {
         let unseen = from..=*self.seqs.end();
         if !self.filter.tools.is_empty() {
             let calls =
                 Filter { tools: self.filter.tools.clone(), ..Filter::of_kinds(&[told::TOOL_CALL]) };
-            let calls = self.reader.scan(&calls, unseen.clone(), Order::OldestFirst).flatten();
+            let calls = self.reader.scan(&calls, unseen, Order::OldestFirst).flatten();
             self.filter.calls.extend(calls.map(|call| call.linked.event.seq));
         }
-        spans.extend(self.onward.follow(self.reader, unseen));
-        self.runs = runs(&spans);
     }
 
     /// Narrows the selection to the last `count` of its events that also `fit`.

@@ -148,11 +148,11 @@ impl Words<'_> {
                 self.value("ref", "to ").path("paths", "of ").count("changes", "", "change");
                 self.value("undo", "undo ")
             }
-            kind::TASK_START => self,
-            kind::TASK_END => {
-                self.flags(&["failed"]).value("status", "status ").value("reason", "")
+            kind::CHECK | kind::RECOVER => {
+                self.value("status", "").value("when", "at ").value("violations", "violating ");
+                self.path("restored", "restored ").flags(&["drifted"])
             }
-            kind::LIST | kind::LOOKUP => self,
+            kind::TASK_START | kind::LIST | kind::LOOKUP => self,
             kind if kind::CHANGES.contains(&kind) => self,
             _ => self.members(),
         }

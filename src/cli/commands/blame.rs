@@ -133,7 +133,7 @@ fn print(out: &mut Output, blame: &story::Blame) -> Result<()> {
         let why = match authors.is_empty() {
             true => "no event on this path made it; another hard link may have been written",
             false => {
-                "the versions between these events are not stored, and any of them could have made it"
+                "no version between these events is stored, and any of them could have made it"
             }
         };
         out.styled_line(YELLOW, format_args!("?{number}: {why}"))?;

@@ -122,7 +122,7 @@ fn last_to_touch(Point { record, path, seq }: &Point) -> Result<Option<Linked>> 
         Filter { paths: vec![path.clone()], ..ok(&WRITES) },
         Filter {
             covered: vec![path.clone()],
-            ..ok(&[&kind::REWRITES[..], &[kind::RENAME]].concat())
+            ..ok(&[&kind::REWRITES[..], &[kind::CACHE, kind::RENAME]].concat())
         },
     ];
     for stored in record.scan_any(&filters, 2..=*seq, Order::NewestFirst) {

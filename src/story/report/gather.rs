@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use super::alerts::Watch;
 use super::changes::Changes;
 use super::{Group, Note, Report, StepReport, Usage};
-use crate::audit::{Filter, Linked, Order, Outcome, Reader, kind, told};
+use crate::audit::{Event, Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::{Error, Reason, Result};
 use crate::path::Printable;
 use crate::story::words::{clip, said};
@@ -227,6 +227,18 @@ impl Gatherer<'_> {
         usage
     }
 
+    fn follow_contract(&mut self, event: &Event) {
+        // These checks are of the root or of a fork.
+        let is_own = !matches!(event.payload.text("when"), Some("sync" | "fork_end"));
+        let status = match &*event.kind {
+            kind::CHECK | kind::RECOVER if is_own => event.payload.text("status"),
+            kind::DRIFT => Some("red"),
+            _ => return,
+        };
+        self.report.contract = status.map(str::to_owned);
+        self.report.drifts += u64::from(event.kind == kind::DRIFT);
+    }
+
     fn finish(mut self) -> Result<Report> {
         let routine =
             [kind::OPEN, kind::LIST, kind::LOOKUP, kind::SNAPSHOT, kind::MOUNT, kind::UNMOUNT];
@@ -238,6 +250,7 @@ impl Gatherer<'_> {
             let linked = stored?.linked;
             let task = &linked.origin.task_id;
             if task.is_none() || *task == self.report.task_id {
+                self.follow_contract(&linked.event);
                 self.list("notes", |report| &mut report.notes, &linked)?;
             }
         }

@@ -33,8 +33,9 @@ pub struct Report {
     #[serde(flatten)]
     pub usage: Usage,
     pub models: BTreeMap<String, Usage>,
-    /// `green` or `red`, after the last check.
-    pub contract: Option<&'static str>,
+    /// The status that the last check or drift left it in.
+    pub contract: Option<String>,
+    pub drifts: u64,
     pub alerts: Vec<Alert>,
     /// Prompts and plans.
     pub prompts: Vec<Note>,
