@@ -225,3 +225,26 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_classifies_every_reason_as_the_code_does() {
+        // The complaint about an unknown name lists those that there are.
+        let complaint = serde_json::from_value::<Reason>("?".into()).unwrap_err().to_string();
+        let names = Vec::from_iter(complaint.split('`').skip(3).step_by(2));
+        assert!(names.contains(&"bad_usage") && names.contains(&"internal"), "{complaint}");
+        for name in names {
+            let Class { taxonomy, source, recoverability, exit_code } =
+                serde_json::from_value::<Reason>(name.into()).unwrap().class();
+            let class = format!("| `{taxonomy}` | `{source}` | `{recoverability}` | {exit_code} |");
+            let has_row = |row: &str| {
+                row.split_once(&class)
+                    .is_some_and(|(codes, _)| codes.contains(&format!("`{name}`")))
+            };
+            assert!(include_str!("../docs/errors.md").lines().any(has_row), "{name} {class}");
+        }
+    }
+}

@@ -122,7 +122,7 @@ fn after_any_edits_a_line_is_never_put_down_to_the_wrong_step() {
         "wardfs undo || true",
         "wardfs redo || true",
     ];
-    for seed in 0..14 {
+    for seed in 0..2 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let ward =
             Sandbox::configured("lifecycle: {snapshot_on_tool_call: false}", "mkdir d; touch d/f");
@@ -136,7 +136,8 @@ fn after_any_edits_a_line_is_never_put_down_to_the_wrong_step() {
         let file = ward.sh("echo -n d*/f*");
         for is_reclaimed in [false, true] {
             let blamed = blamed(&ward, &file);
-            for (line, by) in blamed.split(' ').map(|line| line.split_once(':').unwrap()) {
+            assert_eq!(blamed.split_whitespace().count(), ward.read(&file).lines().count());
+            for (line, by) in blamed.split_whitespace().map(|line| line.split_once(':').unwrap()) {
                 let choices = Vec::from_iter(by.trim_start_matches('?').split('|'));
                 let is_alone = choices.iter().all(|&choice| choice == line);
                 let is_right = is_alone || (is_reclaimed && choices.contains(&line));

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::event::{Event, Hash, Head, Identity, Origin, kind};
+use super::event::{Event, Hash, Head, Identity, Origin};
 use super::json::Encoder;
 use super::keys::Key;
+use super::kind;
 use super::proof;
 
 /// An event that has its place in a chain.

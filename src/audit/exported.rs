@@ -7,7 +7,8 @@ use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, Se
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::event::{Hash, Head, kind};
+use super::event::{Hash, Head};
+use super::kind;
 use super::proof::{Anchors, Judge, Verdict, finding, require};
 use super::verify::{ALTERED, MISSING};
 use crate::error::{Context, Result};

@@ -3,9 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::canonical::{Canonical, quote_big_integers};
-use super::event::{Outcome, Payload, kind};
+use super::event::{Outcome, Payload};
 use super::exported::{Unambiguous, parse_line};
 use super::json::FIRST_INEXACT;
+use super::kind;
 use super::mask::names_secret;
 use crate::error::{Error, Reason, Result};
 use crate::path::Printable;

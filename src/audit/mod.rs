@@ -13,6 +13,7 @@ mod given;
 mod imported;
 mod json;
 mod keys;
+pub mod kind;
 mod mask;
 mod note;
 mod payload;
@@ -25,15 +26,14 @@ mod scan;
 mod schema;
 #[cfg(test)]
 mod tests;
+pub mod told;
 mod verify;
 mod writer;
 
 pub use beside::payloads_dir;
 pub use canonical::Canonical;
 pub use chain::{Chain, Linked};
-pub use event::{
-    Actor, ContentId, Event, Field, Hash, Head, Identity, Origin, Outcome, Payload, kind, told,
-};
+pub use event::{Actor, ContentId, Event, Field, Hash, Head, Identity, Origin, Outcome, Payload};
 pub use exported::verify_file;
 pub use filter::Filter;
 pub use given::{Given, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Masker, Parent, bad_line};

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::canonical::Canonical;
-use super::event::{ContentId, Event, Field, Outcome, Payload, kind};
+use super::event::{ContentId, Event, Field, Outcome, Payload};
 use super::json::FIRST_INEXACT;
+use super::kind;
 use crate::path::RawPath;
 
 impl From<Value> for Field {

@@ -7,8 +7,9 @@ use std::thread;
 
 use super::bloom::{BLOCK_EVENTS, Bloom, block_of};
 use super::chain::Linked;
-use super::event::{Head, kind};
+use super::event::Head;
 use super::json::Encoder;
+use super::kind;
 use super::proof::{Anchors, Judge, Verdict, require};
 use super::reader::Reader;
 use super::rows::Decoder;

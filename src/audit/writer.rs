@@ -9,8 +9,9 @@ use rusqlite::{CachedStatement, Connection, OpenFlags, Statement, TransactionBeh
 use super::beside::{Beside, LARGE};
 use super::bloom::{Bloom, block_of};
 use super::chain::Linked;
-use super::event::{ContentId, Event, Hash, Identity, Origin, kind};
+use super::event::{ContentId, Event, Hash, Identity, Origin};
 use super::json::Json;
+use super::kind;
 use super::recent::Recent;
 use super::schema::{self, OUTCOMES};
 use crate::error::{Context, Result};
