@@ -5,6 +5,7 @@
 pub mod api;
 pub mod attribution;
 pub mod audit;
+mod browse;
 pub mod cli;
 pub mod client;
 pub mod config;

@@ -3,6 +3,7 @@
 #[macro_use]
 mod macros;
 
+mod auditing;
 mod calls;
 mod contract;
 mod exchange;
@@ -17,6 +18,7 @@ pub mod wire;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use auditing::*;
 pub use calls::*;
 pub use contract::*;
 pub use exchange::*;
@@ -37,12 +39,14 @@ requests! {
     // Workspaces
     Create,
     List,
+    Describe,
     Status,
     Archive,
     Revive,
     Destroy,
     // Mounts
     Mount,
+    Browse,
     Unmount,
     // Tasks
     StartTask,

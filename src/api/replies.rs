@@ -36,6 +36,8 @@ pub struct Summary {
     pub id: String,
     pub root: Option<RawPath>,
     pub created: Timestamp,
+    /// The time of the last saved event.
+    pub updated: Timestamp,
     pub state: Phase,
     pub head_seq: u64,
     pub mounts: Vec<MountInfo>,
@@ -57,7 +59,7 @@ pub struct WorkspaceStatus {
     pub contract: Option<super::Verdict>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MountInfo {
     pub workspace: String,
     pub path: RawPath,

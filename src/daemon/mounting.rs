@@ -1,12 +1,14 @@
 //! The daemon's mounts: making them, removing them, and clearing those that a dead one left.
 
+mod browsing;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam::channel::{self, Receiver};
-use parking_lot::Mutex;
+use crossbeam::channel::{self, Receiver, Sender};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Daemon;
 use super::agent::{AgentSocket, Grant};
@@ -19,7 +21,6 @@ use crate::error::{Error, Reason, Result};
 use crate::guard::{self, MountPoint};
 use crate::home::Home;
 use crate::path::RawPath;
-use crate::workspace::Workspace;
 use crate::workspace::session::{Owner, Session, SessionOptions};
 use crate::{fuse, mounts};
 
@@ -29,7 +30,8 @@ const WAIT_FOR_END: Duration = Duration::from_secs(2);
 struct Served {
     info: MountInfo,
     call: Mount,
-    workspace_id: String,
+    /// None for `browse`.
+    workspace_id: Option<String>,
     /// Whom its `unmount` event names: whoever asked, else whoever mounted it.
     remover: Mutex<Arc<Origin>>,
     /// Disconnects when it has ended.
@@ -37,6 +39,20 @@ struct Served {
     socket: Mutex<Option<AgentSocket>>,
     /// It watches the contract.
     watcher: Mutex<Option<Posted>>,
+}
+
+impl Served {
+    /// Dropping the sender says that it has ended.
+    fn new(
+        info: MountInfo,
+        call: Mount,
+        workspace_id: Option<String>,
+        mounter: Arc<Origin>,
+    ) -> (Arc<Self>, Sender<()>) {
+        let ((ending, ended), remover) = (channel::bounded(0), mounter.into());
+        let (socket, watcher) = Default::default();
+        (Arc::new(Self { info, call, workspace_id, remover, ended, socket, watcher }), ending)
+    }
 }
 
 pub struct Mounts {
@@ -68,7 +84,11 @@ impl Mounts {
 
     pub fn of(&self, workspace_id: &str) -> Vec<MountInfo> {
         let served = self.served.lock();
-        served.values().filter(|s| s.workspace_id == workspace_id).map(|s| s.info.clone()).collect()
+        served
+            .values()
+            .filter(|s| s.workspace_id.as_deref() == Some(workspace_id))
+            .map(|s| s.info.clone())
+            .collect()
     }
 
     /// The calls that made a workspace's mounts, but for those that are frozen or for runs.
@@ -76,7 +96,7 @@ impl Mounts {
         let served = self.served.lock();
         let own = served.values().filter(|served| {
             let MountInfo { at, socket, agent: own, .. } = &served.info;
-            served.workspace_id == workspace_id
+            served.workspace_id.as_deref() == Some(workspace_id)
                 && (at.is_none() && socket.is_some())
                 && agent.is_none_or(|agent| agent == own)
         });
@@ -100,7 +120,7 @@ impl Mounts {
     }
 
     pub fn workspace_at(&self, dir: &RawPath) -> Option<String> {
-        self.served.lock().get(dir).map(|served| served.workspace_id.clone())
+        self.served.lock().get(dir).and_then(|served| served.workspace_id.clone())
     }
 
     pub fn remove(&self, call: Unmount, origin: Arc<Origin>) -> Result<Unmounted> {
@@ -120,7 +140,7 @@ impl Mounts {
             .inspect_err(|_| *served.remover.lock() = mounter)?;
         self.forget(&served);
         // Each sandbox that started meanwhile has a covered copy, which would keep it alive.
-        if served.info.socket.is_none() {
+        if served.info.socket.is_none() && served.workspace_id.is_some() {
             drop(fs::remove_dir(call.dir.as_path()));
         } else if !call.lazy
             && !served.info.allow_other
@@ -140,6 +160,16 @@ impl Mounts {
             return Ok(false);
         }
         Ok(self.persistent.set(dir, None)? | guard::lift(dir)?)
+    }
+
+    fn begin_mounting(&self) -> Result<MutexGuard<'_, bool>> {
+        let may_mount = Some(self.may_mount.lock()).filter(|may_mount| **may_mount);
+        may_mount.ok_or_else(|| crate::store::stopping().detail(wire::SEND_AGAIN, true))
+    }
+
+    fn start(&self, served: &Arc<Served>, serve: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.served.lock().insert(served.info.path.clone(), served.clone());
+        crate::threads::spawn("mount", serve).map(drop).inspect_err(|_| self.forget(served))
     }
 
     fn forget(&self, gone: &Arc<Served>) {
@@ -175,7 +205,7 @@ impl Mounts {
     }
 
     /// The mount table comes first: a `stat` inside one of the daemon's mounts would wait for it.
-    fn check_mount_point(&self, dir: &RawPath, workspace: &Workspace, home: &Home) -> Result<()> {
+    fn check_mount_point(&self, dir: &RawPath, root: Option<&RawPath>, home: &Home) -> Result<()> {
         let refuse = |why: String, hint: &str| {
             Err(Error::new(Reason::BadMountPoint, format!("cannot mount on {dir}: {why}"))
                 .hint(hint))
@@ -188,7 +218,7 @@ impl Mounts {
                 return refuse(format!("it is inside the mount {}", mount.path), elsewhere);
             }
         }
-        if let Some(root) = workspace.config().root.as_ref().filter(|root| dir.is_within(root)) {
+        if let Some(root) = root.filter(|root| dir.is_within(root)) {
             return refuse(format!("it is inside the root {root}"), elsewhere);
         } else if dir.as_path().starts_with(home.dir().canonicalize()?) {
             return refuse("it is inside the store".into(), elsewhere);
@@ -248,13 +278,11 @@ impl Daemon {
         let is_gated = !is_for_runs && frozen.is_none();
         let cleared =
             is_gated.then(|| self.gate_mount(&workspace, &agent, &asked, &origin)).transpose()?;
-        let may_mount = self.mounts.may_mount.lock();
-        if !*may_mount {
-            return Err(crate::store::stopping().detail(wire::SEND_AGAIN, true));
-        }
+        let _no_other_mount = self.mounts.begin_mounting()?;
         let mut socket = None;
         if !is_for_runs {
-            self.mounts.check_mount_point(&call.dir, &workspace, self.workspaces.store.home())?;
+            let (config, home) = (workspace.config(), self.workspaces.store.home());
+            self.mounts.check_mount_point(&call.dir, config.root.as_ref(), home)?;
             let (lane, is_frozen) = (Lane::Agent(agent.clone()), frozen.is_some());
             let grant =
                 Grant { workspace: workspace.clone(), agent: agent.clone(), lane, is_frozen };
@@ -300,18 +328,9 @@ impl Daemon {
 
         let posted = cleared.map(|cleared| cleared.guard_mount(&info.path)).transpose()?;
 
-        let (ending, ended) = channel::bounded(0);
-        let workspace_id = workspace.identity.id.clone();
-        let served = Arc::new(Served {
-            info: info.clone(),
-            call: asked,
-            workspace_id,
-            remover: Mutex::new(origin),
-            ended,
-            socket: Mutex::new(socket),
-            watcher: Mutex::new(posted),
-        });
-        self.mounts.served.lock().insert(info.path.clone(), served.clone());
+        let id = Some(workspace.identity.id.clone());
+        let (served, ending) = Served::new(info.clone(), asked, id, origin);
+        (*served.socket.lock(), *served.watcher.lock()) = (socket, posted);
         let (daemon, own) = (self.clone(), served.clone());
         let serve = move || {
             let result = mounted.serve(stale, || session.close());
@@ -322,7 +341,7 @@ impl Daemon {
                 .map_or_else(|error| tracing::warn!("{}: {error}", own.info.path), drop);
             drop(ending);
         };
-        crate::threads::spawn("mount", serve).inspect_err(|_| self.mounts.forget(&served))?;
+        self.mounts.start(&served, serve)?;
         tracing::info!("mounted {} at {}", info.workspace, info.path);
         Ok(info)
     }

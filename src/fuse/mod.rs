@@ -1,6 +1,7 @@
 //! Serves a session to the kernel. This module only translates.
 
 mod adapter;
+mod browsing;
 mod follow;
 mod later;
 mod locks;
@@ -13,6 +14,8 @@ use std::sync::{Arc, OnceLock};
 use crossbeam::channel::Receiver;
 use fuser::{Config, MountOption, SessionACL};
 
+pub use self::browsing::Browsing;
+
 use self::adapter::Adapter;
 use crate::error::{Error, Reason, Result};
 use crate::workspace::Stale;
@@ -24,29 +27,38 @@ pub struct Options<'a> {
     pub allow_other: bool,
 }
 
+impl Options<'_> {
+    fn config(self) -> Config {
+        let mut config = Config::default();
+        config.mount_options = vec![
+            MountOption::FSName(self.source),
+            MountOption::Subtype("wardfs".into()),
+            MountOption::DefaultPermissions,
+            MountOption::NoDev,
+            MountOption::NoSuid,
+            MountOption::NoAtime,
+        ];
+        config.acl = if self.allow_other { SessionACL::All } else { SessionACL::Owner };
+        config
+    }
+}
+
 /// A mount whose requests wait until it is served. Dropping it unmounts.
 pub struct Mounted(fuser::Session<Adapter>);
 
 pub fn mount(session: Arc<Session>, options: Options) -> Result<Mounted> {
-    let mut config = Config::default();
     // Never `ro`, even for a frozen tree: the kernel would refuse changes with no event.
-    config.mount_options = vec![
-        MountOption::FSName(options.source),
-        MountOption::Subtype("wardfs".into()),
-        MountOption::DefaultPermissions,
-        MountOption::NoDev,
-        MountOption::NoSuid,
-        MountOption::NoAtime,
-    ];
-    config.acl = if options.allow_other { SessionACL::All } else { SessionACL::Owner };
+    let (dir, config) = (options.dir, options.config());
     let notifier = Arc::new(OnceLock::new());
     let adapter = Adapter::new(session, notifier.clone());
-    let mounted = fuser::Session::new(adapter, options.dir, &config);
+    let mounted = fuser::Session::new(adapter, dir, &config);
     let mounted = mounted.inspect(|mounted| drop(notifier.set(mounted.notifier())));
-    mounted.map(Mounted).map_err(|error| {
-        let cause = format!("the mount was refused: {}", error.to_string().trim());
-        Error::new(Reason::NoFuse, cause).hint("`wardfs doctor` names the fix")
-    })
+    mounted.map(Mounted).map_err(refused)
+}
+
+fn refused(error: std::io::Error) -> Error {
+    let cause = format!("the mount was refused: {}", error.to_string().trim());
+    Error::new(Reason::NoFuse, cause).hint("`wardfs doctor` names the fix")
 }
 
 impl Mounted {

@@ -29,8 +29,12 @@ pub fn mode_bits(kind: FileType) -> u32 {
     FILE_TYPES.iter().find(|(_, known)| *known == kind).map_or(libc::S_IFREG, |(bits, _)| *bits)
 }
 
+pub fn file_type(mode_bits: u32) -> FileType {
+    let known = FILE_TYPES.iter().find(|(bits, _)| *bits == mode_bits);
+    known.map_or(FileType::RegularFile, |(_, kind)| *kind)
+}
+
 pub fn file_attr(id: NodeId, inode: &Inode) -> FileAttr {
-    let kind = FILE_TYPES.iter().find(|(bits, _)| *bits == inode.file_type());
     let allocated = if inode.is_dir() { inode.size() } else { inode.allocated };
     FileAttr {
         ino: INodeNo(id.0),
@@ -40,7 +44,7 @@ pub fn file_attr(id: NodeId, inode: &Inode) -> FileAttr {
         mtime: inode.mtime.into(),
         ctime: inode.ctime.into(),
         crtime: UNIX_EPOCH,
-        kind: kind.map_or(FileType::RegularFile, |(_, kind)| *kind),
+        kind: file_type(inode.file_type()),
         perm: (inode.mode & 0o7777) as u16,
         nlink: inode.nlink,
         uid: inode.uid,

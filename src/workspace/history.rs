@@ -13,7 +13,7 @@ use crate::store::{Change, Chunks, Frozen, IMPORT_SEQ, Keep, Seq, Tree, TreeId, 
 
 /// A state of a workspace that stays readable until this is dropped.
 pub struct Held {
-    workspace: Arc<Workspace>,
+    pub(super) workspace: Arc<Workspace>,
     pub(super) id: TreeId,
     pub seq: Seq,
     /// Of a base tree, with its anchor held too.

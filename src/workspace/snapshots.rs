@@ -10,7 +10,7 @@ use super::state::{Commit, State};
 use crate::api::SnapshotInfo;
 use crate::audit::{Origin, Payload, kind};
 use crate::error::{Error, Reason, Result};
-use crate::reference::{check_label, snapshot_id};
+use crate::reference::{Reference, check_label, snapshot_id};
 use crate::store::Seq;
 use crate::store::catalog::{Cause, Snapshot};
 
@@ -72,6 +72,11 @@ impl Workspace {
     /// Oldest first.
     pub fn snapshots(&self) -> Vec<Snapshot> {
         self.state.lock().snapshots.values().cloned().collect()
+    }
+
+    pub fn snapshot_named(&self, reference: &Reference) -> Option<Snapshot> {
+        let state = self.state.lock();
+        state.snapshots.get(&state.resolve(reference).ok()?).cloned()
     }
 
     pub fn pin(

@@ -4,6 +4,7 @@ mod apply;
 mod approvals;
 mod archive;
 mod blame;
+mod browse;
 mod check;
 mod checkpoint;
 mod create;
@@ -149,6 +150,8 @@ pub enum Command {
     Checkpoint,
     /// Check that nobody has altered the record
     Verify(verify::Args),
+    /// Mount every workspace with its snapshots and its log, read-only
+    Browse(browse::Args),
     /// Check the store for damage: every workspace, or the one that -w names
     Fsck(fsck::Args),
     /// Reclaim the space that nothing uses
@@ -215,6 +218,7 @@ impl Command {
             Self::Report(args) => report::run(args, context),
             Self::Record(args) => record::run(args, context),
             Self::Checkpoint => checkpoint::run(context),
+            Self::Browse(args) => browse::run(args, context),
             Self::Verify(args) => verify::run(args, context),
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),

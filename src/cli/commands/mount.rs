@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use super::status::describe_mount;
 use crate::api::{Environment, Mount, Unmount};
 use crate::cli::{Context, Exit, mount_point};
+use crate::client::Client;
 use crate::error::{Error, Reason, Result};
 use crate::mounts;
+use crate::path::RawPath;
 
 #[derive(clap::Args)]
 #[command(after_help = super::with_refs("\
@@ -61,18 +63,22 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     })?;
     mount.warnings.iter().try_for_each(|warning| context.out.warn(warning))?;
 
-    let source = mounts::source(&context.home()?)?;
-    if mounts::at(&mount.path)?.is_none_or(|seen| seen.source != source) {
-        client.call(Unmount { dir: mount.path.clone(), lazy: true })?;
-        let cause = format!(
-            "the daemon is in another mount namespace, so {} would stay empty here",
-            mount.path
-        );
-        return Err(Error::new(Reason::DaemonUnavailable, cause)
-            .hint("run `wardfs stop` and mount again, or mount where the daemon was started"));
-    }
-    mount_point::let_kernel_learn_mode(mount.path.as_path());
+    check_is_visible(context, &mut client, &mount.path)?;
     context.report(&mount, |out| {
         out.line(format_args!("Mounted {} at {}.", mount.workspace, describe_mount(&mount)))
     })
+}
+
+/// Takes a new mount back if this process cannot see it.
+pub fn check_is_visible(context: &Context, client: &mut Client, path: &RawPath) -> Result<()> {
+    let source = mounts::source(&context.home()?)?;
+    if mounts::at(path)?.is_none_or(|seen| seen.source != source) {
+        client.call(Unmount { dir: path.clone(), lazy: true })?;
+        let cause =
+            format!("the daemon is in another mount namespace, so {} would stay empty here", path);
+        return Err(Error::new(Reason::DaemonUnavailable, cause)
+            .hint("run `wardfs stop` and mount again, or mount where the daemon was started"));
+    }
+    mount_point::let_kernel_learn_mode(path.as_path());
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Client, Daemon, Serve};
-use crate::api::{Mount, MountInfo, Unmount, Unmounted};
+use crate::api::{Browse, Browsed, Mount, MountInfo, Unmount, Unmounted};
 use crate::error::Result;
 
 impl Serve for Mount {
@@ -11,6 +11,12 @@ impl Serve for Mount {
         daemon.follow_task(&mut self)?;
         daemon.mask_pinned(&*daemon.workspace(&self.target)?, &self.env);
         daemon.mount(self, client.origin()?)
+    }
+}
+
+impl Serve for Browse {
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Browsed> {
+        daemon.browse(self, client.origin()?)
     }
 }
 

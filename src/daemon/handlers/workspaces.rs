@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Client, Daemon, Grant, Serve};
-use crate::api::{Create, Created, List, Phase, Space, Status, Summary, WorkspaceStatus};
+use crate::api::{Create, Created, Describe, List, Phase, Space, Status, Summary, WorkspaceStatus};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog::{self, Listed};
@@ -36,6 +36,12 @@ impl Serve for List {
         let last = if self.all { Phase::Destroyed } else { Phase::Active };
         let listed = daemon.workspaces.store.database().read(|db| catalog::up_to(db, last))?;
         Ok(listed.into_iter().map(|listed| daemon.summary(listed)).collect())
+    }
+}
+
+impl Serve for Describe {
+    fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Summary> {
+        Ok(daemon.summary(daemon.find(&self.target)?))
     }
 }
 
@@ -89,6 +95,7 @@ impl Daemon {
         Summary {
             head_seq: self.workspaces.head(&listed),
             created: Timestamp::from_microsecond(listed.created_micros).unwrap_or_default(),
+            updated: Timestamp::from_microsecond(listed.tip.micros).unwrap_or_default(),
             state: listed.phase,
             mounts: self.mounts.of(&listed.identity.id),
             name: listed.identity.name,

@@ -12,8 +12,8 @@ use crate::error::Result;
 use crate::reference::{Reference, snapshot_id};
 use crate::store::{Frozen, Ino, NOW, Name, Seq, Tree, TreeId};
 use crate::view::{View, ViewId};
-use crate::workspace::HandleId;
 use crate::workspace::state::State;
+use crate::workspace::{HandleId, Held};
 
 pub const SNAPSHOTS: &[u8] = b".snapshots";
 
@@ -179,6 +179,19 @@ pub fn is_snapshots_name(view: &View, dir: Ino, name: &[u8]) -> bool {
 pub fn place_frozen(view: &View, state: &mut State, node: FrozenNode) -> Result<Placed> {
     let placed = Placed::of(view, &mut state.store.frozen(node.tree, node.seq), node.ino)?;
     hide_if_hidden_now(view, state, placed)
+}
+
+impl Held {
+    /// Whether any agent's view hides one of this state's files.
+    pub fn hides_from_anyone(&self, ino: Ino) -> Result<bool> {
+        let node = FrozenNode { place: 0, tree: self.id, seq: self.seq, ino };
+        for view in self.workspace.policy().views().filter(|view| view.hides_anything()) {
+            if place_frozen(view, &mut self.workspace.state.lock(), node)?.is_hidden() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 /// A file that has since been moved to a hidden path is hidden in its past too.
