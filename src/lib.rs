@@ -9,6 +9,7 @@ mod browse;
 pub mod cli;
 pub mod client;
 pub mod config;
+mod console;
 pub mod contract;
 pub mod daemon;
 pub mod error;

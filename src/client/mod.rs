@@ -156,6 +156,14 @@ impl Client {
     }
 }
 
+/// Takes the items of a [`Rollback`](crate::api::Rollback).
+pub fn look_up_moved(part: Part<RawPath>) -> Result<()> {
+    if let Part::Item(moved) = part {
+        drop(moved.as_path().symlink_metadata());
+    }
+    Ok(())
+}
+
 /// A whole frame, so that a request takes one write.
 fn encode(request: Request) -> Result<Vec<u8>> {
     let mut frame = Vec::new();

@@ -44,6 +44,34 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(reader: &'a Reader, query: &Query, place: &Place) -> Result<Self> {
+        let seqs = bounds::between(reader, query.since.as_deref(), query.until.as_deref())?;
+        Self::among(reader, query, place, seqs, 1)
+    }
+
+    /// For a page that ends at event `last`. With tools, it spans only their latest calls, so as
+    /// not to read them all, and also says whether it thus starts late.
+    pub fn latest(reader: &'a Reader, query: &Query, last: u64) -> Result<(Self, bool)> {
+        const CALLS: usize = 60;
+        // These began earlier, and may have been open still.
+        const BEFORE: usize = 20;
+        let seqs = bounds::between(reader, query.since.as_deref(), query.until.as_deref())?;
+        let (start, end) = (*seqs.start(), last.min(*seqs.end()));
+        let calls = Filter { tasks: query.tasks.clone(), ..calls_of(&query.tools) };
+        let most = if query.tools.is_empty() { 0 } else { CALLS + BEFORE };
+        let calls = reader.scan(&calls, 1..=end, Order::NewestFirst).flatten().take(most);
+        let calls = Vec::from_iter(calls.map(|call| call.linked.event.seq));
+        let first = calls.get(CALLS).map_or(start, |&call| call.max(start));
+        let from = calls.last().map_or(end + 1, |&call| call);
+        Ok((Self::among(reader, query, &Place::default(), first..=end, from)?, first > start))
+    }
+
+    fn among(
+        reader: &'a Reader,
+        query: &Query,
+        place: &Place,
+        seqs: RangeInclusive<u64>,
+        first_call: u64,
+    ) -> Result<Self> {
         let Query { kinds, mut outcomes, agents, tasks, steps, tools, mut errors, .. } =
             query.clone();
         if !errors.is_empty() && outcomes.is_empty() {
@@ -54,7 +82,6 @@ impl<'a> Selection<'a> {
         }
         let paths =
             query.paths.iter().map(|path| place.resolve(path)).collect::<Result<Vec<_>>>()?;
-        let seqs = bounds::between(reader, query.since.as_deref(), query.until.as_deref())?;
         let mut back = Follower::new(&paths, Order::NewestFirst);
         let mut spans = back.follow(reader, *seqs.start()..=reader.last_seq()?);
         let mut onward = Follower::new(&paths, Order::OldestFirst);
@@ -73,7 +100,7 @@ impl<'a> Selection<'a> {
             ..Filter::default()
         };
         let mut selection = Self { reader, filter, onward, runs: runs(&spans), seqs };
-        selection.learn_calls(1);
+        selection.learn_calls(first_call);
         if let Some(count) = query.last {
             selection.keep_last(count, |_| true);
         }
@@ -92,8 +119,7 @@ impl<'a> Selection<'a> {
     fn learn_calls(&mut self, from: u64) {
         let unseen = from..=*self.seqs.end();
         if !self.filter.tools.is_empty() {
-            let calls =
-                Filter { tools: self.filter.tools.clone(), ..Filter::of_kinds(&[told::TOOL_CALL]) };
+            let calls = calls_of(&self.filter.tools);
             let calls = self.reader.scan(&calls, unseen, Order::OldestFirst).flatten();
             self.filter.calls.extend(calls.map(|call| call.linked.event.seq));
         }
@@ -142,6 +168,10 @@ impl<'a> Selection<'a> {
             }
         }
     }
+}
+
+fn calls_of(tools: &[String]) -> Filter {
+    Filter { tools: tools.to_vec(), ..Filter::of_kinds(&[told::TOOL_CALL]) }
 }
 
 /// Cuts all of time wherever a span begins or ends.

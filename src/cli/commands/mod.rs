@@ -36,6 +36,7 @@ mod stop;
 mod sync;
 mod task;
 mod trace;
+mod ui;
 mod undo;
 mod unmount;
 mod verify;
@@ -152,6 +153,8 @@ pub enum Command {
     Verify(verify::Args),
     /// Mount every workspace with its snapshots and its log, read-only
     Browse(browse::Args),
+    /// Serve the web console on loopback, and print its address
+    Ui(ui::Args),
     /// Check the store for damage: every workspace, or the one that -w names
     Fsck(fsck::Args),
     /// Reclaim the space that nothing uses
@@ -218,8 +221,9 @@ impl Command {
             Self::Report(args) => report::run(args, context),
             Self::Record(args) => record::run(args, context),
             Self::Checkpoint => checkpoint::run(context),
-            Self::Browse(args) => browse::run(args, context),
             Self::Verify(args) => verify::run(args, context),
+            Self::Browse(args) => browse::run(args, context),
+            Self::Ui(args) => ui::run(args, context),
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),
             Self::Serve(args) => serve::run(args, context),

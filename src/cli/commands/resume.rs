@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
-use super::rollback::look_up_moved;
 use crate::api::{Resume, Resumed};
 use crate::audit::Outcome;
 use crate::cli::format::{Extended, count, or_dash, table};
 use crate::cli::output::PLAIN;
 use crate::cli::{Context, Exit, Output};
+use crate::client::look_up_moved;
 use crate::error::{Context as _, Result};
 use crate::path::RawPath;
 use crate::story::CutStep;

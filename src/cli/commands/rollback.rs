@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use crate::api::Rollback;
 use crate::cli::format::{change_line, count};
 use crate::cli::{Context, Exit};
-use crate::client::Part;
+use crate::client::look_up_moved;
 use crate::error::Result;
 use crate::path::RawPath;
 
@@ -54,11 +54,4 @@ pub fn run(Args { to, paths, dry_run, touch }: Args, context: &mut Context) -> R
             }
         }
     })
-}
-
-pub(super) fn look_up_moved(part: Part<RawPath>) -> Result<()> {
-    if let Part::Item(moved) = part {
-        drop(moved.as_path().symlink_metadata());
-    }
-    Ok(())
 }

@@ -1,0 +1,27 @@
+import css from "@eslint/css";
+import js from "@eslint/js";
+
+export default [
+  { ignores: ["target", "benches", "python"] },
+  {
+    files: ["**/*.js"],
+    rules: {
+      ...js.configs.recommended.rules,
+      // The type checker knows each environment's globals.
+      "no-undef": "off",
+      eqeqeq: "error",
+      "prefer-const": "error",
+    },
+  },
+  {
+    files: ["src/console/web/*.css"],
+    language: "css/css",
+    plugins: { css },
+    rules: {
+      ...css.configs.recommended.rules,
+      "css/use-baseline": ["error", { available: 2024, allowProperties: ["resize"] }],
+      // They are declared in base.css.
+      "css/no-invalid-properties": ["error", { allowUnknownVariables: true }],
+    },
+  },
+];
