@@ -19,7 +19,10 @@ export default [
     plugins: { css },
     rules: {
       ...css.configs.recommended.rules,
-      "css/use-baseline": ["error", { available: 2024, allowProperties: ["resize"] }],
+      "css/use-baseline": [
+        "error",
+        { available: 2024, allowProperties: ["resize", "user-select"] },
+      ],
       // They are declared in base.css.
       "css/no-invalid-properties": ["error", { allowUnknownVariables: true }],
     },

@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     for flags, meaning in (
-        (("-s", "--suites"), f"of {', '.join(suites.ALL)} (default: all but growth)"),
+        (("-s", "--suites"), f"of {', '.join(suites.ALL)} (default: {', '.join(suites.DEFAULT)})"),
         (("-t", "--cases", "--trees"), "trees and other cases (default: all)"),
         (("-p", "--phases"), "the phases that these need also run, unrecorded (default: all)"),
         (("-c", "--contenders"), f"of {', '.join(contenders.ALL)} (default: all)"),

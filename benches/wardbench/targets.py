@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, SANDFS, WARDFS
 from .results import Results
-from .suites import audit, contracts, files, footprint, growth, workflow
+from .suites import audit, console, contracts, files, footprint, growth, workflow
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -188,6 +188,9 @@ def _audit(results: Results) -> Iterator[Verdict]:
     yield Figure(results, "audit/pipe", "rate").at_least(50_000, "/s")
     for phase in audit.QUESTIONS:
         yield Figure(results, "audit/questions", phase).at_most(0.2, "s")
+    for page in console.PAGES:
+        yield Figure(results, "console/record", page).at_most(0.2, "s")
+    yield Figure(results, "console/workspaces", "workspaces").at_most(0.2, "s")
     yield Figure(results, "audit/questions", "record-per-event").at_most(120, "B")
     for phase in ("export-json-rss", "export-csv-rss"):
         yield Figure(results, "audit/questions", phase).at_most(32 * MIB, "B")

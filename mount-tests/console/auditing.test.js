@@ -96,6 +96,12 @@ test("the keyboard alone gets from the list to the reason for a line, and back",
   await page.keyboard.type("renewals\n");
   await shows(page, "#report", "this task");
   assert.equal(await page.locator("#task:focus").count(), 1);
+  await page.keyboard.press("Shift+Tab");
+  await page.keyboard.press("ArrowRight");
+  assert.equal(await page.locator(".bars a ~ a:focus").count(), 1);
+  await pressUntil("Shift+Tab", "Report");
+  const [report] = await Promise.all([page.waitForEvent("download"), page.keyboard.press("Enter")]);
+  assert.match(readFileSync(await report.path(), "utf8"), /List the customers/);
 });
 
 test("new events show by themselves, and the focus stays", async () => {
@@ -120,6 +126,7 @@ test("any two states are compared", async () => {
   assert.deepEqual(await page.locator("summary > code").allInnerTexts(), ["drafts/quote.md"]);
   await shows(page, "tr.removed", /^8-.*\$120.00/);
   await shows(page, "tr.added", /^8\+.*\$102.00/);
+  assert.deepEqual(await page.locator("mark").allInnerTexts(), ["120", "102"]);
   await page.getByLabel("From").selectOption("base");
   await shows(page, "summary", /Added.*drafts\/renewals.txt/);
 });

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Fills $WARDFS_HOME with a few agents' work, in the current directory. PACE is a pause in seconds.
 
 mkdir -p sales/{drafts,pricing,customers,private,sent} sales.mnt

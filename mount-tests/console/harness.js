@@ -10,7 +10,7 @@ import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
 const BINARY = resolve(process.env.WARDFS ?? "target/debug/wardfs");
-const PATIENCE_MS = 90_000;
+const PATIENCE_MS = 60_000;
 const QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"];
 const PRELUDE = `set -euo pipefail
 say() { printf '{"type":"%s","payload":%s}\\n' "$1" "$2" | wardfs record -q; }

@@ -46,7 +46,7 @@ pub struct Console {
     server: Server,
     pub port: u16,
     gate: Gate,
-    checks: Checks,
+    checks: Arc<Checks>,
 }
 
 impl Console {
@@ -57,7 +57,7 @@ impl Console {
             .map_err(|error| error.hint("choose another with --port, or leave that out"))?;
         let port = listener.local_addr()?.port();
         let server = Server::from_listener(listener, None).map_err(std::io::Error::other)?;
-        Ok(Self { home, server, port, gate: Gate::new(), checks: Checks::default() })
+        Ok(Self { home, server, port, gate: Gate::new(), checks: Arc::default() })
     }
 
     pub fn token(&self) -> &str {
@@ -124,7 +124,8 @@ impl Console {
     }
 
     fn client(&self) -> Result<Client> {
-        Client::connect(&self.home)
+        let gone = || Error::new(Reason::UnknownWorkspace, "the store has been removed");
+        Client::connect_if_store_exists(&self.home)?.ok_or_else(gone)
     }
 
     /// Looking at a page seals no open file, and so adds nothing to the record.

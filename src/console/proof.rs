@@ -1,7 +1,6 @@
 //! The chain's status. A long chain takes seconds to check, so that runs beside the pages.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -29,9 +28,12 @@ pub struct Status {
     stands_until: Option<Instant>,
 }
 
-/// By a workspace's id and the checkpoint that it is held against.
-#[derive(Clone, Default)]
-pub struct Checks(Arc<(Mutex<HashMap<(String, Option<String>), Status>>, Condvar)>);
+#[derive(Default)]
+pub struct Checks {
+    /// By a workspace's id and the checkpoint that it is held against.
+    all: Mutex<HashMap<(String, Option<String>), Status>>,
+    finished: Condvar,
+}
 
 impl Console {
     pub(super) fn verify(
@@ -43,7 +45,8 @@ impl Console {
         let outside = checkpoint.as_deref().map(SignedHead::parse).transpose()?;
         let (evidence, record) =
             (Evidence { checkpoint: outside, keys: vec![] }, self.record(target)?);
-        let (key, (all, finished)) = ((record.identity.id.clone(), checkpoint), &*self.checks.0);
+        let (key, Checks { all, finished }) =
+            ((record.identity.id.clone(), checkpoint), &*self.checks);
         let mut all = all.lock();
         if all.len() >= MOST_KEPT {
             all.retain(|_, status| status.checking);
@@ -68,8 +71,8 @@ impl Console {
                         Instant::now() + (began.elapsed() * REST).max(PATIENCE * 10),
                     ),
                 };
-                checks.0.0.lock().insert(key, status);
-                checks.0.1.notify_all();
+                checks.all.lock().insert(key, status);
+                checks.finished.notify_all();
             })?;
             status.checking = true;
         }

@@ -133,7 +133,7 @@ fn trace(reader: &Reader, event: &str) -> Result<Value> {
     let link = |entry: &Entry| {
         let mut line = Line::of(reader, &entry.linked, &none)?;
         let at_length = |entry: &Entry| story::clip(&said(&entry.linked.event), MOST_CHARACTERS);
-        if !kind::ALL.contains(&&*line.kind) {
+        if !kind::ALL.contains(&&*line.kind) && !said(&entry.linked.event).is_empty() {
             line.text = at_length(entry);
         }
         line.corrected = entry.corrections.iter().map(at_length).collect();

@@ -48,6 +48,8 @@ impl Line {
             true => describe(linked),
             false => clip(&said(&linked.event), MOST_CHARACTERS),
         };
+        let (text, metadata) = (words(linked), event.metadata());
+        let model = metadata["model"].as_str().filter(|_| text.is_empty());
         Ok(Self {
             seq: event.seq,
             ts: event.time(),
@@ -57,14 +59,14 @@ impl Line {
             task_id: origin.task_id.clone(),
             step: origin.step,
             tool: event.payload.text("tool").map(|tool| clip(tool, 100)),
-            text: words(linked),
+            text: model.map_or(text, |model| clip(model, 100)),
             corrected: corrections
                 .of(reader, event.seq)?
                 .iter()
                 .map(|by| words(&by.linked))
                 .collect(),
             inferred: false,
-            usage: Usage::of(&event.metadata()),
+            usage: Usage::of(&metadata),
         })
     }
 }
@@ -162,7 +164,7 @@ impl Walk<'_> {
                 let is_under_a_call = is_file || linked.event.kind == told::TOOL_RESULT;
                 let is_new = match parent.filter(|_| is_under_a_call) {
                     Some(call) => open.insert(call),
-                    None => !open.remove(&seq) && !(is_file && is_ok),
+                    None => !(open.remove(&seq) || is_file && is_ok),
                 };
                 // A page ends between steps.
                 if found.len() >= MOST_EVENTS || (*rows >= most_rows && (is_new || *flat)) {

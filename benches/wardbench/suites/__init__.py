@@ -3,6 +3,7 @@
 from . import (
     audit,
     builds,
+    console,
     contracts,
     files,
     footprint,
@@ -26,10 +27,13 @@ ALL = {
         teams,
         footprint,
         audit,
+        console,
         contracts,
         growth,
     )
 }
 DEFAULT = [
-    name for name in ALL if name not in (audit.SUITE.name, contracts.SUITE.name, growth.SUITE.name)
+    name
+    for name in ALL
+    if name not in (audit.SUITE.name, console.SUITE.name, contracts.SUITE.name, growth.SUITE.name)
 ]

@@ -10,25 +10,61 @@ import { link, relink } from "./route.js";
 /** Files past so many lines of the page are closed, and drawn when they are opened. */
 const MOST_OPEN_LINES = 1500;
 
+/**
+ * Marks the words in which a line differs from the one that it replaces, or that replaces it.
+ * @param {string} text
+ * @param {string} other
+ */
+function marked(text, other) {
+  const [own = [], theirs = []] = [text, other].map((it) => it.match(/[\p{L}\p{N}]+|./gsu) ?? []);
+  const most = Math.min(own.length, theirs.length);
+  let [head, tail] = [0, 0];
+  while (head < most && own[head] === theirs[head]) {
+    head++;
+  }
+  while (head + tail < most && own.at(-1 - tail) === theirs.at(-1 - tail)) {
+    tail++;
+  }
+  const last = own.splice(own.length - tail).join("");
+  const changed = own.splice(head).join("");
+  return head + tail ? [own.join(""), h("mark", {}, changed), last] : text;
+}
+
 /** @param {string} patch of one file, in git's format */
 function hunks(patch) {
-  const rows = [];
+  const body = patch.split("\n").filter((line) => line);
+  // Line endings are shown only where they differ.
+  const isAllCrlf = !body.some(
+    (line) => /^(?!--- |\+\+\+ )[-+ ]/.test(line) && !line.endsWith("\r"),
+  );
+  const lines = isAllCrlf ? body.map((line) => line.replace(/\r$/, "")) : body;
+  const signs = lines.map((line) => line.charAt(0)).join("");
+  /** @type {Map<number, string | undefined>} */
+  const partners = new Map();
+  for (const { index } of signs.matchAll(/(?<!-)-\+(?!\+)/g)) {
+    partners.set(index, lines[index + 1]).set(index + 1, lines[index]);
+  }
   let [before, after, inHunk] = [0, 0, false];
-  for (const line of patch.split(/\r?\n/)) {
+  const rows = lines.map((line, index) => {
     const start = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
     const tone = { "+": "added", "-": "removed", " ": "same" }[line.charAt(0)];
     inHunk = !!start || (inHunk && !line.startsWith("diff "));
     if (start) {
       [before, after] = [Number(start[1]), Number(start[2])];
     }
-    if (inHunk && tone) {
-      const numbers = [tone !== "added" && before++, tone !== "removed" && after++];
-      const cells = numbers.map((value) => h("td.number", {}, value));
-      rows.push(h(`tr.${tone}`, {}, cells, h("td.text", {}, line)));
-    } else if (inHunk && line) {
-      rows.push(h("tr.hunk", {}, h("td.number"), h("td.number"), h("td.text", {}, line)));
+    if (!inHunk || !tone) {
+      return inHunk && h("tr.hunk", {}, h("td", { colspan: 3 }), h("td.text", {}, line));
     }
-  }
+    const numbers = [tone !== "added" && before++, tone !== "removed" && after++];
+    const [text, partner] = [line.slice(1), partners.get(index)];
+    return h(
+      `tr.${tone}`,
+      {},
+      numbers.map((value) => h("td.number", {}, value)),
+      h("td.sign", {}, line.charAt(0)),
+      h("td.text", {}, partner ? marked(text, partner.slice(1)) : text),
+    );
+  });
   return h("table.code", {}, h("tbody", {}, rows));
 }
 

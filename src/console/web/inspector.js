@@ -8,6 +8,8 @@ import { link, relink } from "./route.js";
 const INFERRED = "Nothing names it as a parent: it is the nearest one before";
 /** Deeper links are not indented further. */
 const MOST_LEVELS = 5;
+/** The process in such an event only reported it. */
+const TOLD = ["prompt", "plan", "model_call", "tool_call", "tool_result", "correction"];
 
 /** @param {Route} route */
 export function closeButton(route) {
@@ -42,8 +44,34 @@ function node(view, line, level = 0) {
     line.text && h(isProse ? "p" : "pre", {}, line.text),
     line.corrected.map((text) => h("p", {}, badge("amber", "Corrected"), " ", text)),
   );
+  return indented(item, level);
+}
+
+/**
+ * @param {HTMLElement} item
+ * @param {number} level
+ */
+function indented(item, level) {
   item.style.setProperty("--level", String(Math.min(level, MOST_LEVELS)));
   return item;
+}
+
+/**
+ * @param {View} view
+ * @param {Line[]} lines
+ * @param {number} level
+ */
+function eventsUnder(view, lines, level) {
+  const links = lines.map(({ seq, type, tool, text, outcome }) =>
+    eventLink(
+      view,
+      seq,
+      outcome === "ok" ? ".node" : ".node.trouble",
+      h("span", {}, tool ?? type),
+      h("code", { title: text }, text),
+    ),
+  );
+  return indented(h("li.nested", {}, h("div.children", {}, links)), level);
 }
 
 /**
@@ -80,7 +108,7 @@ export async function decisionTree(view) {
   const resultLevel = [...chain, event].findLastIndex((it) => it.type === "tool_call") + 1;
   const tree = [
     ...[...chain, event].map((line, level) => node(view, line, level)),
-    ...trace.children.map((line) => node(view, line, depth + 1)),
+    trace.children.length > 0 && eventsUnder(view, trace.children, depth + 1),
     result && node(view, result, resultLevel),
   ];
   const task = event.task_id;
@@ -90,7 +118,10 @@ export async function decisionTree(view) {
     ["Task", task && h("a", { href: link(view, "timeline", { task }) }, task)],
     ["Step", event.step],
     ["Time", moment(event.ts)],
-    ["Command", raw.actor.command && h("code", {}, raw.actor.command)],
+    [
+      TOLD.includes(event.type) ? "Reported by" : "Command",
+      raw.actor.command && h("code", {}, raw.actor.command),
+    ],
   ];
   const known = facts.filter(([, value]) => value !== null);
   /** @param {Line[]} lines */

@@ -19,6 +19,7 @@ import { listWorkspaces, workspacesPage } from "./workspaces.js";
 const POLL_MS = 1000;
 /** A record can be altered without any news of it. */
 const POLLS_BETWEEN_CHECKS = 10;
+const POLLS_BETWEEN_LISTS = 3;
 /** @type {Record<string, (view: View) => Promise<Child>>} */
 const PAGES = {
   timeline: timelinePage,
@@ -94,7 +95,7 @@ async function draw(onlyTree = false) {
       ...(known.about?.id === view?.about.id ? known : { isLive: true }),
       about: view?.about,
     };
-    fill(page, h("div.sheet", {}, body));
+    fill(page, h("div.sheet", { "data-page": relink(route) }, body));
     fill(region("sidebar"), sidebar(route, known));
     document.title = view ? `${capital(route.tab)} · ${view.about.name} · wardfs` : "wardfs";
   }
@@ -146,7 +147,8 @@ async function lookForNews(polls) {
   const route = currentRoute();
   const target = { workspace: route.workspace };
   if (!route.workspace) {
-    const news = JSON.stringify(await listWorkspaces(route));
+    const isDue = polls % POLLS_BETWEEN_LISTS === 0 || !known.isLive;
+    const news = isDue ? JSON.stringify(await listWorkspaces(route)) : listed;
     if (news !== listed && !isInUse()) {
       listed = news;
       await draw();

@@ -11,24 +11,30 @@ const A_PAGE = 100;
 /**
  * @param {View} view
  * @param {string} to
+ * @param {string} [name]
  * @param {Child} [warning]
  */
-async function previewRollback(view, to, warning) {
+async function previewRollback(view, to, name = to, warning = null) {
   const dryRun = () => view.call("rollback", { to, dry_run: true });
   const preview = await dryRun();
   const { changes, total } = preview;
   if (!total) {
-    return openDialog(`Roll back to ${to}`, "The files are already as they were then.");
+    return openDialog(`Roll back to ${name}`, "The files are already as they were then.");
   }
   const confirm = async () => {
     if (JSON.stringify(await dryRun()) !== JSON.stringify(preview)) {
-      return previewRollback(view, to, notice("The workspace has changed. This is the new list."));
+      return previewRollback(
+        view,
+        to,
+        name,
+        notice("The workspace has changed. This is the new list."),
+      );
     }
     const { undo, total } = await view.call("rollback", { to });
     closeDialog();
     const reverse =
       undo && action("button", "reverse", "Reverse…", () => previewRollback(view, undo));
-    toast(icon("check"), `Rolled back ${count(total, "path")} to ${to}.`, reverse);
+    toast(icon("check"), `Rolled back ${count(total, "path")} to ${name}.`, reverse);
     return view.refresh();
   };
   const diff = link(view, "changes", { from: "now", to, ignored: "yes" });
@@ -46,7 +52,7 @@ async function previewRollback(view, to, warning) {
     total > changes.length && h("p.dim", {}, `and ${number(total - changes.length)} more`),
   ];
   return openDialog(
-    `Roll back to ${to}?`,
+    `Roll back to ${name}?`,
     body,
     action("button.danger", "confirm", "Roll back", confirm),
   );
@@ -59,7 +65,9 @@ async function previewRollback(view, to, warning) {
  */
 function row(view, { id, label, ts, pinned, kept }, previous) {
   const changes = link(view, "changes", { from: previous?.id ?? "@1", to: id });
-  const rollBack = action("button", `back-${id}`, "Roll back…", () => previewRollback(view, id));
+  const rollBack = action("button", `back-${id}`, "Roll back…", () =>
+    previewRollback(view, id, label ?? id),
+  );
   return [
     [
       h("a.row.name", { href: link(view, "files", { at: id }) }, label ?? id),
@@ -71,7 +79,7 @@ function row(view, { id, label, ts, pinned, kept }, previous) {
     h(
       "div.actions",
       {},
-      h("a.button.plain", { href: changes }, "Changes"),
+      h("a.button.plain", { href: changes }, "What it changed"),
       view.about.state === "active" && rollBack,
     ),
   ];

@@ -10,6 +10,7 @@ import { pager, problem, segments, titleOf } from "./parts.js";
 import { link, relink } from "./route.js";
 
 const ANY_ERROR = "any";
+const QUIET = ["model_call", "mount", "unmount"];
 const PROSE = ["prompt", "plan", "correction"];
 
 /** @param {Record<string, string>} params */
@@ -37,9 +38,9 @@ function filters(view) {
       hint: "All",
       offers: async () => (await view.call("names")).tools,
     },
-    { name: "error", label: "Error", hint: "any, or words", offers: errors },
+    { name: "error", label: "Error", hint: "any, EACCES…", offers: errors },
     { name: "path", label: "Path", hint: "All" },
-    { name: "since", label: "Since", hint: "1h ago", offers: times },
+    { name: "since", label: "Since", hint: "The start", offers: times },
     { name: "until", label: "Until", hint: "Now", offers: times },
   ]);
 }
@@ -60,7 +61,7 @@ function rangeLink(view, first, last) {
  * @param {Fold} fold
  */
 function fileChips(view, { folded, paths, first_seq, last_seq }) {
-  const counts = Object.entries(folded).map(([type, total]) => `${number(total)} ${type}`);
+  const counts = Object.entries(folded).map(([type, total]) => count(total, type));
   const changed = paths.map((path) =>
     h("a.chip", { href: link(view, "files", { path }) }, icon("pencil"), pathText(path)),
   );
@@ -71,8 +72,9 @@ function fileChips(view, { folded, paths, first_seq, last_seq }) {
  * @param {View} view
  * @param {Line} line
  * @param {Line | null} result
+ * @param {boolean} isTeam
  */
-function eventRow(view, line, result) {
+function eventRow(view, line, result, isTeam) {
   const outcome = result?.outcome ?? line.outcome;
   const isTask = line.type.startsWith("task_");
   const facts = [
@@ -83,11 +85,11 @@ function eventRow(view, line, result) {
   return eventLink(
     view,
     line.seq,
-    ".row",
+    QUIET.includes(line.type) && outcome === "ok" ? ".row.quiet" : ".row",
     h("time", { datetime: line.ts }, time(line.ts)),
     marker({ type: line.type, outcome }),
     h("b", {}, titleOf(line)),
-    isTask && badge("grey", line.task_id, " · ", line.agent),
+    (isTask || isTeam) && badge("grey", line.agent),
     outcome !== "ok" && badge("red", outcome),
     h(PROSE.includes(line.type) ? "span.words" : "code.words", {}, line.text),
     h("small", {}, facts.filter(Boolean).join(" · ")),
@@ -97,8 +99,9 @@ function eventRow(view, line, result) {
 /**
  * @param {View} view
  * @param {Row} row
+ * @param {boolean} isTeam whether the page has several agents, so that each row names its own
  */
-function entry(view, { line, result, files, troubles, trouble_count, passed }) {
+function entry(view, { line, result, files, troubles, trouble_count, passed }, isTeam) {
   if (passed) {
     const words = `${count(passed[1] - passed[0] + 1, "more event")}, not summed up`;
     return h(
@@ -117,13 +120,19 @@ function entry(view, { line, result, files, troubles, trouble_count, passed }) {
   ];
   const failure = result?.outcome === "ok" ? [] : [result ?? []].flat();
   const refused = [...troubles, ...failure].map((it) =>
-    eventLink(view, it.seq, ".trouble", icon("ban"), h("code", {}, `${it.type} ${it.text}`)),
+    eventLink(
+      view,
+      it.seq,
+      ".trouble",
+      icon("ban"),
+      h("code", {}, it !== result && `${it.type} `, it.text || it.outcome),
+    ),
   );
   const unlisted = trouble_count - troubles.length;
   return h(
     "li",
     {},
-    line && eventRow(view, line, result),
+    line && eventRow(view, line, result, isTeam),
     !line && loose && eventLink(view, seq, ".row", h("time", {}, time(loose.ts)), title),
     line?.corrected.map((text) => h("div.more", {}, badge("amber", "Corrected"), text)),
     files.map((fold) => h("div.more", {}, fileChips(view, fold))),
@@ -137,12 +146,13 @@ function entry(view, { line, result, files, troubles, trouble_count, passed }) {
  * @param {Answers["timeline"]} page
  */
 function steps(view, { rows, older, damage }) {
+  const agents = new Set(rows.flatMap(({ line }) => (line?.task_id ? line.agent : [])));
   let lastDay = "";
   const entries = rows.map((row) => {
     const ts = (row.line ?? row.files[0] ?? row.troubles[0])?.ts;
     const isNewDay = ts !== undefined && day(ts) !== lastDay;
     lastDay = ts ? day(ts) : lastDay;
-    return [isNewDay && h("li.day", {}, lastDay), entry(view, row)];
+    return [isNewDay && h("li.day", {}, lastDay), entry(view, row, agents.size > 1)];
   });
   return [
     damage && problem(damage),
