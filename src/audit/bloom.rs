@@ -71,7 +71,7 @@ impl Query {
         let calls = filter.calls.iter().map(|&call| Term::parent(call));
         let subjects: [Vec<Term>; 7] = [
             vec![Term::TOP],
-            filter.paths.iter().map(|path| Term::path(path)).collect(),
+            filter.paths.iter().map(Term::path).collect(),
             filter.covered.iter().flat_map(ancestors).map(Term::subtree).collect(),
             filter.agents.iter().map(|agent| Term::agent(agent)).collect(),
             filter.tasks.iter().map(|task| Term::task(task)).collect(),
