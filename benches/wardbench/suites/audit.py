@@ -9,7 +9,7 @@ from typing import Any
 
 from ..contenders import WARDFS, Wardfs
 from ..process import allocated, expect, run
-from ..trees import MIB, search
+from ..trees import MIB
 from ..trial import Case, Suite, Trial
 
 PIPED_STEPS = 250_000
@@ -69,7 +69,7 @@ def work(trial: Trial) -> None:
     for edit in range(1, EDITS + 1):
         while wardfs.status()["head_seq"] < trial.scaled(EVENTS) * edit / EDITS:
             say(wardfs, "tool_call", tool="grep")
-            search(wardfs.dir)
+            run("grep", "-rc", "item", wardfs.dir)
             say(wardfs, "tool_result")
         say(wardfs, "tool_call", tool="sed")
         run("sed", "-i", f"{edit}s/100/90/", quote)
