@@ -84,6 +84,8 @@ def clear(directory: Path) -> None:
     """Removes a scratch directory, and first any mount that is left in it."""
     for point in reversed(mounts_under(directory)):
         run("fusermount3", "-uz", point)
+        with suppress(Failure):  # wardfs makes root's mount points immutable.
+            run("chattr", "-i", point)
     run("rm", "-rf", "--one-file-system", directory)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, SANDFS, WARDFS
 from .results import Results
-from .suites import audit, console, contracts, files, footprint, growth, workflow
+from .suites import audit, console, contracts, files, fleet, footprint, growth, workflow
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -85,6 +85,7 @@ def judge(results: Results) -> list[Verdict]:
         _snapshots,
         _workflow,
         _teams,
+        _fleet,
         _footprint,
         _audit,
         _contracts,
@@ -161,6 +162,16 @@ def _workflow(results: Results) -> Iterator[Verdict]:
 
 def _teams(results: Results) -> Iterator[Verdict]:
     yield Figure(results, "teams/coherence", "slowest").at_most(0.1, "s")
+
+
+def _fleet(results: Results) -> Iterator[Verdict]:
+    yield Figure(results, "fleet/turnover", "cycle").at_most(0.025, "s")
+    yield Figure(results, "fleet/mounted", "rss").at_most(300e6, "B")
+    for command in fleet.COMMANDS:
+        few = Figure(results, "fleet/stored", f"{command}-few")
+        yield Figure(results, "fleet/stored", f"{command}-many").relative_to(few, SAME)
+    for phase in fleet.NEIGHBOURS[1:]:
+        yield Figure(results, "fleet/neighbours", phase).at_most(0.010, "s")
 
 
 def _footprint(results: Results) -> Iterator[Verdict]:

@@ -118,7 +118,7 @@ pub enum Cause {
 
 impl Cause {
     pub fn is_automatic(self) -> bool {
-        matches!(self, Self::Interval | Self::Step | Self::Sync)
+        matches!(self, Self::Interval | Self::Step | Self::Sync | Self::Green)
     }
 
     pub fn name(self) -> &'static str {

@@ -116,7 +116,7 @@ impl Workspace {
         }
         let _paused = self.store.pause_collection();
         self.store.space().claim(bytes.len() as u64, 0)?;
-        let content = Content::put(self.store.chunks(), bytes)?;
+        let content = Content::put(self.chunks(), bytes)?;
         self.store.save_contents()?;
         self.settled(|state| {
             let mut approvals = state.approvals()?.to_vec();

@@ -53,7 +53,7 @@ impl Workspace {
             };
             let files = &mut StoredFiles {
                 source: &mut source,
-                chunks: self.store.chunks(),
+                chunks: self.chunks(),
                 count: &mut count,
             };
             let (host, root) = (self.host()?, config.root.as_ref());
