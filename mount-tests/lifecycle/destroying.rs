@@ -9,6 +9,7 @@ use super::states;
 use crate::harness::{Sandbox, Tree, noise};
 
 const MARKER: &str = "Zq7-marker-Xk2";
+const NOWHERE: [PathBuf; 0] = [];
 
 /// The files beneath `dir` that hold the marker.
 fn marked(dir: &Path) -> Vec<PathBuf> {
@@ -65,13 +66,13 @@ fn after_destroy_a_marker_is_in_no_file_and_the_record_still_verifies() {
     }
     let (status, others) = (ward.status(), Tree::of(&other));
     let (id, events) = (status.summary.id.as_str(), ward.events(&[]));
-    assert_ne!(marked(&ward.store), [Path::new(""); 0]);
+    assert_ne!(marked(&ward.store), NOWHERE);
 
     assert!(ward.try_run(&["destroy"]).stderr.contains("is mounted"));
     ward.unmount();
     assert!(ward.try_run(&["--json", "destroy"]).exits(3).contains("unapplied"));
     ward.run(&["destroy", "--force"]);
-    assert_eq!(marked(&ward.store), [Path::new(""); 0]);
+    assert_eq!(marked(&ward.store), NOWHERE);
 
     let check = |name: &str| {
         let now = ward.events(&["-w", name]);
@@ -120,7 +121,7 @@ fn what_another_workspace_or_a_fork_uses_goes_with_the_last_of_them() {
     ward.run(&["fsck", "--full"]);
 
     destroy("grandchild");
-    assert_eq!(marked(&ward.store), [Path::new(""); 0]);
+    assert_eq!(marked(&ward.store), NOWHERE);
     let rows = "SELECT (SELECT count(*) FROM workspaces) + (SELECT count(*) FROM inodes)
         + (SELECT count(*) FROM entries) + (SELECT count(*) FROM chunks)";
     let db = rusqlite::Connection::open(ward.store.join("store.db")).unwrap();
@@ -146,7 +147,7 @@ fn a_memory_workspaces_contents_never_reach_the_disk_and_outlive_the_daemon() {
     let before = Tree::of(&ward.mnt);
     ward.kill(daemon);
     drop(unsealed);
-    assert_eq!(marked(&ward.store), [Path::new(""); 0]);
+    assert_eq!(marked(&ward.store), NOWHERE);
     ward.mount();
     Tree::of(&ward.mnt).assert_eq(&before);
     ward.sh("wardfs fork child; wardfs gc");

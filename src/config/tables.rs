@@ -128,7 +128,7 @@ keys! {
         "snapshot_on_tool_call": Flag, "Take a snapshot at each reported tool call";
         "retention_days": Number, "How many days an archived workspace is kept";
         "keep_last": Number, "How many of the newest snapshots are kept";
-        "keep_within": Text, "How long every snapshot is kept, such as `14d`";
+        "keep_within": Text, "How long snapshots are kept, such as `14d`";
     }
     HEALTH "under `health`" {
         "command": Text, "A shell command that must succeed in the sandbox";

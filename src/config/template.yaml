@@ -41,6 +41,8 @@ workspace:
   lifecycle:
     # Take a snapshot after this many changes.
     # snapshot_interval: 100
+    # What follows a successful task: keep, snapshot, apply, archive or destroy.
+    # on_task_end: keep
 
   # The contract. No agent starts, or carries on, unless all of it holds. Try it with
   # `wardfs check --dry-run`.

@@ -312,7 +312,8 @@ impl Daemon {
         let session =
             Arc::new(Session::new(self.workspaces.clone(), workspace.clone(), whom, watcher)?);
         let source = self.mounts.source.clone();
-        let options = fuse::Options { dir: info.path.as_path(), source, allow_other };
+        let others = self.mounts.served.lock().len() as u64;
+        let options = fuse::Options { dir: info.path.as_path(), source, allow_other, others };
         let mounted = mount_over(&info.path, call.guard, || fuse::mount(session.clone(), options))?;
         if !call.is_for_task {
             self.mounts.persistent.set(&info.path, again.clone())?;

@@ -35,7 +35,6 @@ const LOCKS: InitFlags = InitFlags::FUSE_POSIX_LOCKS.union(InitFlags::FUSE_FLOCK
 const COHERENT_DIRECT_WRITES: Version = Version(7, 46);
 /// Older kernels may leave stale memory after the end of a page that they are handed.
 const CLEAN_PRELOAD: Version = Version(7, 41);
-const MAX_WRITE: u32 = 1 << 20;
 
 type Labels<'a> = [SecurityContext<'a>];
 
@@ -48,11 +47,12 @@ pub struct Adapter {
     /// Set once the mount exists.
     notifier: Arc<OnceLock<Notifier>>,
     may_preload: bool,
+    max_write: u32,
     later: Later,
 }
 
 impl Adapter {
-    pub fn new(session: Arc<Session>, notifier: Arc<OnceLock<Notifier>>) -> Self {
+    pub fn new(session: Arc<Session>, max_write: u32, notifier: Arc<OnceLock<Notifier>>) -> Self {
         let processes =
             Processes::new(session.agent.clone(), session.workspace.attribution()).into();
         let follower = Follower::new().into();
@@ -63,6 +63,7 @@ impl Adapter {
             looking_again: Mutex::default(),
             notifier,
             may_preload: false,
+            max_write,
             later: Later::default(),
         }
     }
@@ -122,7 +123,7 @@ impl Filesystem for Adapter {
         if self.session.keeps_locks() {
             config.add_capabilities(LOCKS).map_err(|_| refused("locks".into()))?;
         }
-        config.set_max_write(MAX_WRITE).map_err(|_| refused("writes of 1 MiB".into()))?;
+        config.set_max_write(self.max_write).map_err(|_| refused("large writes".into()))?;
         self.may_preload = config.kernel_abi() >= CLEAN_PRELOAD;
         if config.kernel_abi() >= COHERENT_DIRECT_WRITES
             && config.add_capabilities(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP).is_ok()

@@ -21,10 +21,14 @@ use crate::error::{Error, Reason, Result};
 use crate::workspace::Stale;
 use crate::workspace::session::Session;
 
+const MOUNTS_WITH_LARGE_WRITES: u64 = 16;
+
 pub struct Options<'a> {
     pub dir: &'a Path,
     pub source: String,
     pub allow_other: bool,
+    /// How many mounts the daemon has already.
+    pub others: u64,
 }
 
 impl Options<'_> {
@@ -47,10 +51,12 @@ impl Options<'_> {
 pub struct Mounted(fuser::Session<Adapter>);
 
 pub fn mount(session: Arc<Session>, options: Options) -> Result<Mounted> {
+    // A mount keeps as much memory as its largest request took.
+    let max_write = if options.others < MOUNTS_WITH_LARGE_WRITES { 1 << 20 } else { 256 << 10 };
     // Never `ro`, even for a frozen tree: the kernel would refuse changes with no event.
     let (dir, config) = (options.dir, options.config());
     let notifier = Arc::new(OnceLock::new());
-    let adapter = Adapter::new(session, notifier.clone());
+    let adapter = Adapter::new(session, max_write, notifier.clone());
     let mounted = fuser::Session::new(adapter, dir, &config);
     let mounted = mounted.inspect(|mounted| drop(notifier.set(mounted.notifier())));
     mounted.map(Mounted).map_err(refused)

@@ -38,20 +38,19 @@ impl std::ops::AddAssign for Collected {
 }
 
 impl Store {
-    /// Drops what the given workspaces no longer need, and looks at no other. Once it returns,
-    /// nothing that only a destroyed one held is in any file.
-    pub fn collect(&self, keep: &[Keep]) -> Result<Collected> {
+    /// Drops what the given workspaces no longer need, and looks at no other. With `scrub`,
+    /// no trace of that is left in the journal or the database's log either.
+    pub fn collect(&self, keep: &[Keep], scrub: bool) -> Result<Collected> {
         let _alone = self.collecting.write();
         self.chunks().track_wanted(true);
-        let collected = self.collect_tracked(keep);
+        let collected = self.collect_tracked(keep, scrub);
         self.chunks().track_wanted(false);
         collected.inspect_err(|_| self.note_garbage())
     }
 
-    fn collect_tracked(&self, keep: &[Keep]) -> Result<Collected> {
+    fn collect_tracked(&self, keep: &[Keep], scrub: bool) -> Result<Collected> {
         let (chunks, database) = (self.chunks(), self.database());
-        let last_segment =
-            keep.iter().any(|keep| keep.is_destroyed).then(|| self.pipeline.end_segment());
+        let last_segment = scrub.then(|| self.pipeline.end_segment());
         let ends = self.pack_ends()?;
         // After this, every use is counted, and the index names every needed byte before the ends.
         self.pipeline.backlog.checkpoint_anew()?;
@@ -72,7 +71,7 @@ impl Store {
         if let Some(segment) = last_segment {
             self.drop_journal_through(segment)?;
             database.empty_log()?;
-        } else if collected.versions + collected.chunks > 0 {
+        } else if collected.bytes > 0 {
             database.trim_log()?;
         }
         self.release_memory()?;

@@ -135,7 +135,7 @@ fn merged(mut regions: Vec<Range<u64>>, end: u64) -> Vec<Range<u64>> {
 fn gaps(region: Range<u64>, mut used: Vec<Range<u64>>) -> Vec<Range<u64>> {
     used.sort_unstable_by_key(|range| range.start);
     let (mut gaps, mut start) = (Vec::new(), region.start);
-    for range in used.into_iter().chain([region.end..region.end]) {
+    for range in used.into_iter().chain(Some(region.end..region.end)) {
         gaps.extend(Some(start..range.start.min(region.end)).filter(|gap| !gap.is_empty()));
         start = start.max(range.end);
     }

@@ -55,7 +55,7 @@ impl Workspaces {
             })
         };
         if created.is_err() {
-            drop(self.store.collect(&[]));
+            drop(self.store.collect(&[], false));
             self.store.note_garbage();
         }
         created

@@ -11,7 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::process;
 use crate::store::agenda::Stir;
 use crate::store::catalog::{self, Phase};
-use crate::store::{Effects, NOW, TreeId};
+use crate::store::{Effects, IMPORT_SEQ, Ino, NOW, Tree, TreeId};
 
 const WAIT_FOR_READERS: Duration = Duration::from_secs(2);
 
@@ -33,6 +33,12 @@ impl State {
             phase if phase.has_files() => Ok(()),
             _ => Err(destroyed(&self.identity)),
         }
+    }
+
+    fn was_never_used(&mut self) -> Result<bool> {
+        let first = self.store.frozen(self.id, IMPORT_SEQ).inode(Ino::TOP)?;
+        let has_only_top = self.tree.next_ino() == Ino::TOP.next() && first.extra.is_none();
+        Ok(has_only_top && first == self.tree.inode(Ino::TOP)?)
     }
 
     fn enter(&mut self, phase: Phase, payload: Payload, origin: &Arc<Origin>) -> Result<()> {
@@ -112,12 +118,16 @@ impl Workspaces {
         purge: bool,
         origin: &Arc<Origin>,
     ) -> Result<u64> {
+        let mut reach = Reach::Everything;
         if let Some(workspace) = self.get_if_it_has_files(tree)? {
             let (began, is_read) = (Instant::now(), || !workspace.state.lock().holds.is_empty());
             while is_read() && began.elapsed() < WAIT_FOR_READERS {
                 std::thread::sleep(Duration::from_millis(2));
             }
             workspace.end(reason, origin)?;
+            if !purge && workspace.state.lock().was_never_used().unwrap_or(false) {
+                reach = Reach::Unused;
+            }
         }
         if purge {
             // After this, nothing opens the record again.
@@ -129,7 +139,7 @@ impl Workspaces {
             };
             self.store.insist(|| self.store.database().write(mark))?;
         }
-        Ok(self.reclaim_from(&[tree], Reach::Everything)?.bytes)
+        Ok(self.reclaim_from(&[tree], reach)?.bytes)
     }
 
     pub(super) fn destroy_lost(&self) -> Result<()> {

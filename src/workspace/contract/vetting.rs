@@ -51,11 +51,8 @@ impl Workspace {
                     edits.iter().map(|edit| (&edit.path, edit.old.as_ref(), edit.new.as_ref()));
                 Ok(adjusted(known.unwrap_or_else(|| count_afresh(tree, dir))?, dir, sides))
             };
-            let files = &mut StoredFiles {
-                source: &mut source,
-                chunks: self.chunks(),
-                count: &mut count,
-            };
+            let files =
+                &mut StoredFiles { source: &mut source, chunks: self.chunks(), count: &mut count };
             let (host, root) = (self.host()?, config.root.as_ref());
             let mut checker =
                 Checker { files, host, root, view: &view, warm: &ledger.warm, surroundings: None };

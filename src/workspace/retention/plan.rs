@@ -20,6 +20,8 @@ pub enum Reach {
     Generation,
     /// All of it.
     Everything,
+    /// All of a destroyed workspace that never held anything, and so left no traces.
+    Unused,
     /// And automatic snapshots, to make an archive small.
     Archive,
     /// And automatic snapshots, to make room.
@@ -110,12 +112,13 @@ impl Workspaces {
     }
 
     /// Then does the same for the destroyed parents that are no longer needed.
-    pub(super) fn carry_out(&self, mut plans: Vec<Plan>, must_collect: bool) -> Result<Collected> {
+    pub(super) fn carry_out(&self, mut plans: Vec<Plan>, reach: Reach) -> Result<Collected> {
         let collects = plans.iter().filter(|plan| plan.collects);
         let keep = Vec::from_iter(collects.map(|plan| plan.keep.clone()));
         let mut collected = Collected::default();
-        if must_collect || !keep.is_empty() {
-            collected = self.store.collect(&keep)?;
+        if reach == Reach::Everything || !keep.is_empty() {
+            let scrub = reach != Reach::Unused && keep.iter().any(|keep| keep.is_destroyed);
+            collected = self.store.collect(&keep, scrub)?;
         } else {
             // What expiring has committed must not make the workspace due again.
             self.store.checkpoint()?;
@@ -124,7 +127,8 @@ impl Workspaces {
         plans.retain(|plan| plan.keep.is_destroyed);
         plans.iter().for_each(|plan| self.unload(plan.keep.tree));
         if !parents.is_empty() {
-            collected += self.carry_out(parents.into_iter().map(Plan::nothing).collect(), true)?;
+            collected += self
+                .carry_out(parents.into_iter().map(Plan::nothing).collect(), Reach::Everything)?;
         }
         Ok(collected)
     }

@@ -67,7 +67,7 @@ impl Workspaces {
         for tree in trees {
             plans.extend(self.plan(*tree, reach).map_err(|error| failure = Some(error)));
         }
-        let collected = self.carry_out(plans, reach == Reach::Everything)?;
+        let collected = self.carry_out(plans, reach)?;
         failure.map_or(Ok(collected), Err)
     }
 
