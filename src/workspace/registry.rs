@@ -41,8 +41,9 @@ impl Workspaces {
         }
         // Only now, so that their last writes fall within them.
         workspaces.loaded.lock().values().try_for_each(|loaded| loaded.abandon_tasks(DIED))?;
-        workspaces.destroy_lost()?;
         workspaces.finish_applies();
+        // Last, since it collects, and only an unfinished apply itself knows what it needs.
+        workspaces.destroy_lost()?;
         Ok(Arc::new(workspaces))
     }
 
