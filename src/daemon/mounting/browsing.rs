@@ -34,7 +34,7 @@ impl Daemon {
         // One link says that the number of subdirectories is unknown.
         let archive = Archive::new(self.workspaces.clone(), Inode { nlink: 1, ..top }, allow_other);
         let source = self.mounts.source.clone();
-        let options = fuse::Options { dir: dir.as_path(), source, allow_other };
+        let options = fuse::Options { dir: dir.as_path(), source, allow_other, others: 0 };
         let mounted = mount_over(&dir, false, || fuse::Browsing::mount(archive, options))?;
         let info = MountInfo { path: dir.clone(), allow_other, ..MountInfo::default() };
         let (served, ending) = Served::new(info, Mount::default(), None, origin);

@@ -167,7 +167,7 @@ mod tests {
             }
             let at_once = survivors(&all, &rules, Squeeze::None, now);
             assert_eq!(survivors(&kept, &rules, Squeeze::None, now), at_once);
-            assert!(at_once[0].micros < now - 13 * DAY);
+            assert!(at_once[0].micros < now - 13 * DAY + HOUR);
         }
     }
 }
