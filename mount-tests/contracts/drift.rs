@@ -43,6 +43,14 @@ fn a_step_s_end_stops_a_run() {
 }
 
 #[test]
+fn a_session_and_a_tool_call_that_never_end_hide_nothing() {
+    let sandbox = Sandbox::under_contract(&format!("{NEVER}, {NEEDS_INDEX}"), INDEX);
+    sandbox
+        .agent("wardfs task start inner; call eval 'rm index/1; exit'")
+        .complains(125, &["min-entries"]);
+}
+
+#[test]
 fn recovery_brings_back_the_index_and_keeps_the_report() {
     let sandbox =
         Sandbox::under_contract(&format!("on-drift: rollback, {NEVER}, {NEEDS_INDEX}"), INDEX);

@@ -1,27 +1,25 @@
-//! Reads the contract's keys.
+//! Reads each kind of item in a contract.
 
-use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use super::SandboxMode;
 use super::contract::*;
+use super::contract_paths::without_dots;
 use super::keys::{self, Field, Keys, Section};
 use super::schema::from_text;
-use super::values::{check_name, parse_duration, parse_size, quoted};
+use super::values::{check_name, parse_duration, parse_size};
 use super::version::VersionRange;
-use super::yaml::{Place, Value};
+use super::yaml::Value;
 use crate::error::Result;
 use crate::path::RawPath;
 
-const MAX_ITEMS: usize = 1000;
 const MAX_WAIT: Duration = Duration::from_hours(1);
 
 /// Gives an item's name, and what it needs.
-type Reader = fn(&Entry) -> Result<(String, Need)>;
+pub type Reader = fn(&Entry) -> Result<(String, Need)>;
 
 /// Each list, the keys of its items, the key that a lone text stands for, and its reader.
-const LISTS: [(&str, &Keys, Option<&str>, Reader); 6] = [
+pub const LISTS: [(&str, &Keys, Option<&str>, Reader); 6] = [
     ("host", &keys::HOST, None, host),
     ("required_files", &keys::FILE, Some("path"), file),
     ("required_indexes", &keys::INDEX, Some("path"), index),
@@ -30,128 +28,13 @@ const LISTS: [(&str, &Keys, Option<&str>, Reader); 6] = [
     ("required_toolchains", &keys::TOOLCHAIN, Some("name"), toolchain),
 ];
 
-/// A contract whose paths are still as written.
-pub struct Declared {
-    contract: Contract,
-    /// One for each item.
-    places: Vec<Place>,
-}
-
-struct Entry<'a> {
-    field: Field<'a>,
-    keys: Section<'a>,
-}
-
-impl Declared {
-    pub fn read(workspace: &Section) -> Result<Self> {
-        let allow_symlink = workspace.read("allow_symlink", Field::flag)?.unwrap_or(false);
-        let (mut items, mut places) = (Vec::new(), Vec::new());
-        let mut lines = HashMap::new();
-        for (list, keys, lone_key, read) in LISTS {
-            for field in workspace.read(list, one_or_more)?.into_iter().flatten() {
-                let keys = match (field.value, lone_key) {
-                    (Value::Text(_), Some(key)) => Section::of(Field { key, ..field }),
-                    (Value::Text(_), None) if list == "env_pinning" => return Err(inline(field)),
-                    _ => field.section(keys)?,
-                };
-                let entry = Entry { field, keys };
-                let item = entry.item(read(&entry)?, allow_symlink)?;
-                if let Some(line) = lines.insert(item.key.clone(), field.place.line) {
-                    let cause = format!("{} is also declared on line {line}", quoted(&item.key));
-                    return Err(field.place.error(cause).hint("join them, or give each a `name`"));
-                } else if items.len() == MAX_ITEMS {
-                    let cause = format!("a contract has more than {MAX_ITEMS} items");
-                    return Err(field
-                        .place
-                        .error(cause)
-                        .hint("require a directory's files as an index"));
-                }
-                items.push(item);
-                places.push(field.place.clone());
-            }
-        }
-        let contract = Contract {
-            items,
-            on_drift: workspace
-                .read("on_drift", |f| f.choice(&OnDrift::NAMED))?
-                .unwrap_or_default(),
-            drift_grace: workspace.read("drift_grace", wait)?,
-            notify: workspace.read("notify", text)?,
-        };
-        Ok(Self { contract, places })
-    }
-
-    /// Decides which paths mean the workspace. `declared_root` is the file's, if another is used.
-    pub fn anchor(&self, root: Option<&Path>, declared_root: Option<&Path>) -> Result<Contract> {
-        let mut contract = self.contract.clone();
-        for (item, place) in contract.items.iter_mut().zip(&self.places) {
-            for path in item.need.paths_mut() {
-                *path = anchored(path.as_path(), root, declared_root).ok_or_else(|| {
-                    let error =
-                        place.error(format!("{path} leads out of a workspace with no root"));
-                    error.hint("write an absolute path")
-                })?;
-            }
-            let (cause, hint) = match &item.need {
-                Need::Cache(Cache { path, is_per_session: true, .. })
-                    if path.is_empty() || path.as_path().is_absolute() =>
-                {
-                    (
-                        "only a directory in the workspace can be emptied before each task",
-                        "change `path`, or remove `persistence: session`",
-                    )
-                }
-                Need::Pin(Pin { source: SecretSource::File(path), .. })
-                    if path.is_empty() || root.is_none() && path.as_path().is_relative() =>
-                {
-                    ("`file:` names no file on the host", "write the file's absolute path")
-                }
-                _ => continue,
-            };
-            return Err(place.error(cause).hint(hint));
-        }
-        Ok(contract)
-    }
-}
-
-/// Relative for a path in the workspace, and absolute for any other.
-fn anchored(written: &Path, root: Option<&Path>, other_root: Option<&Path>) -> Option<RawPath> {
-    let path = match written.strip_prefix("~") {
-        Ok(rest) => std::env::home_dir()?.join(rest),
-        Err(_) => written.to_owned(),
-    };
-    let path = without_dots(&path).or_else(|| without_dots(&root?.join(&path)))?;
-    let is_root = |dir: &&Path| {
-        let roots = [root, other_root];
-        dir.is_absolute() && (roots.contains(&Some(dir)) || is_link_to(dir, &roots))
-    };
-    let top = path.ancestors().find(is_root);
-    Some(top.and_then(|top| path.strip_prefix(top).ok()).unwrap_or(&path).into())
-}
-
-/// Only a directory named like the root is looked at, since any other may be a mount that hangs.
-fn is_link_to(dir: &Path, roots: &[Option<&Path>]) -> bool {
-    let is_same = |root: &&Path| {
-        dir.file_name() == root.file_name() && dir.canonicalize().is_ok_and(|dir| dir == *root)
-    };
-    roots.iter().flatten().any(is_same)
-}
-
-/// None if `..` leads above a relative path's start.
-fn without_dots(path: &Path) -> Option<PathBuf> {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => (plain.pop() || path.is_absolute()).then_some(())?,
-            other => plain.push(other),
-        }
-    }
-    Some(plain)
+pub struct Entry<'a> {
+    pub field: Field<'a>,
+    pub keys: Section<'a>,
 }
 
 impl Entry<'_> {
-    fn item(&self, (name, need): (String, Need), allow_symlink: bool) -> Result<Item> {
+    pub fn item(&self, (name, need): (String, Need), allow_symlink: bool) -> Result<Item> {
         let name = self.keys.read("name", text)?.unwrap_or(name);
         let list = self.field.key;
         let tiers = [("required", false), ("optional", true)];
@@ -252,12 +135,12 @@ fn pin(entry: &Entry) -> Result<(String, Need)> {
     Ok((key.clone(), Need::Pin(Pin { key, source })))
 }
 
-pub fn is_variable(name: &str) -> bool {
+fn is_variable(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-fn inline(field: Field) -> crate::Error {
+pub fn inline(field: Field) -> crate::Error {
     let cause = "`env-pinning` takes a variable's name and its source, never an inline value";
     let hint = "write `key: NAME`, and as its `source` `env`, `file:PATH` or `STORE/PROFILE`";
     field.place.error(cause).hint(hint).detail("key", field.key)
@@ -349,14 +232,14 @@ fn health(field: Field, need: &Need) -> Result<Health> {
 }
 
 /// A list, of which a lone item needs no `- `.
-fn one_or_more(field: Field) -> Result<Vec<Field>> {
+pub fn one_or_more(field: Field) -> Result<Vec<Field>> {
     match field.value {
         Value::Map(_) | Value::Text(_) => Ok(vec![field]),
         _ => Ok(field.list()?.collect()),
     }
 }
 
-fn text(field: Field) -> Result<String> {
+pub fn text(field: Field) -> Result<String> {
     let text = field.text()?;
     if text.contains('\0') { Err(field.wrong("text without NUL")) } else { Ok(text.to_owned()) }
 }
@@ -374,7 +257,7 @@ fn size(field: Field) -> Result<u64> {
 }
 
 /// A bare number is seconds.
-fn wait(field: Field) -> Result<Duration> {
+pub fn wait(field: Field) -> Result<Duration> {
     let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
     match from_text(field, |text| seconds(text).map_or_else(|| parse_duration(text), Ok))? {
         time if time.is_zero() || time > MAX_WAIT => Err(field.wrong("a time from `1ms` to `1h`")),

@@ -7,7 +7,9 @@
 
 mod agents;
 pub mod contract;
+mod contract_declared;
 mod contract_items;
+mod contract_paths;
 mod inherit;
 mod inherit_merge;
 mod json_schema;
@@ -34,7 +36,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agents::{Agent, AgentConfig};
 pub use self::contract::Contract;
-pub use self::contract_items::is_variable;
 pub use self::inherit::{Parent, Source};
 pub use self::json_schema::json_schema;
 pub use self::limits::Limits;

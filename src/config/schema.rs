@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::contract_items::Declared;
+use super::contract_declared::Declared;
 use super::inherit::{self, Elders, Heir, Source};
 use super::keys::{self, Field, Section};
 use super::rules::Rules;

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::path::RawPath;
 
 const MAX_VERSION_BYTES: u64 = 4096;
-const RESTORE: &str = "restore it, or run `wardfs check --recover`";
+const RESTORE: &str = "put it back";
 
 impl Check<'_, '_> {
     pub(super) fn paths(&mut self, path: &RawPath) -> Result<()> {
@@ -143,7 +143,7 @@ impl Check<'_, '_> {
             Err(error) => Some(excerpt(error.cause())),
         };
         if let Some(found) = found {
-            let fix = "build the index again, or run `wardfs check --recover`";
+            let fix = "build the index again";
             self.violation("min-entries", expected, found, fix);
         }
         index

@@ -18,6 +18,9 @@ use crate::mounts::{self, HostMount};
 use crate::path::RawPath;
 use crate::view::Patterns;
 
+/// Filesystems that always answer.
+const LOCAL: [&str; 7] = ["ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"];
+
 /// The paths that a thread is still waiting for. No second one is sent after it.
 static STUCK: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
@@ -45,9 +48,17 @@ impl Plain {
         Ok(Self { top: root.as_path().into(), exclude, ..Self::host(None) })
     }
 
+    fn mounts(&self) -> &[HostMount] {
+        self.mounts.get_or_init(|| mounts::list().unwrap_or_default())
+    }
+
     pub fn mount_at(&self, path: &Path) -> Option<&HostMount> {
-        let mounts = self.mounts.get_or_init(|| mounts::list().unwrap_or_default());
-        mounts.iter().rfind(|mount| mount.path.as_path() == path)
+        self.mounts().iter().rfind(|mount| mount.path.as_path() == path)
+    }
+
+    fn is_local(&self, path: &Path) -> bool {
+        let around = self.mounts().iter().filter(|mount| path.starts_with(mount.path.as_path()));
+        around.map(|mount| LOCAL.contains(&&*mount.fstype)).min() == Some(true)
     }
 
     fn is_own_mount(&self, path: &Path) -> bool {
@@ -71,6 +82,8 @@ impl Plain {
         let full = self.top.join(path.as_path());
         if self.is_own_mount(&full) {
             return Err(Error::new(Reason::BadConfig, format!("a wardfs mount at {path}")));
+        } else if self.is_local(&full) {
+            return Ok(question(&full));
         }
         let silent =
             || Error::new(Reason::Io, format!("no answer from {path} in {:?}", self.timeout));

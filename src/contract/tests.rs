@@ -156,7 +156,7 @@ fn a_path_that_never_answers_is_given_up_on_and_not_asked_again() {
             std::thread::park();
         }
     };
-    let path = &RawPath::from("/a/share/that/is/gone");
+    let path = &RawPath::from("/proc/a/share/that/is/gone");
     assert!(host.ask(path, hang).unwrap_err().cause().starts_with("no answer"));
     host.timeout = std::time::Duration::MAX;
     assert!(host.ask(path, hang).is_err());

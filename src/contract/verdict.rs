@@ -7,6 +7,9 @@ use crate::api::{Colour, Finding, Verdict};
 use crate::audit::{Field, Payload};
 use crate::config::{Class, Contract, WorkspaceConfig};
 use crate::error::{Error, Reason};
+use crate::path::RawPath;
+use crate::reference::snapshot_id;
+use crate::store::Seq;
 use crate::view::View;
 
 pub fn verdict<'a>(
@@ -36,6 +39,17 @@ impl Contract {
 }
 
 impl Verdict {
+    /// With a green snapshot, the workspace's paths can be recovered.
+    pub fn with_green(mut self, green: Option<Seq>) -> Self {
+        self.green = green.map(snapshot_id);
+        let is_inside =
+            |it: &&mut Finding| it.path.as_ref().is_some_and(|path| path.as_path().is_relative());
+        for finding in self.violations.iter_mut().filter(is_inside).filter(|_| green.is_some()) {
+            finding.fix += ", or run `wardfs check --recover`";
+        }
+        self
+    }
+
     /// It has only the findings' keys, since an agent may read it whatever its view.
     pub fn payload(&self, when: &'static str) -> Payload {
         let keys =
@@ -79,7 +93,7 @@ impl Verdict {
 
     /// Leaves out what is about hidden paths. The status stays true.
     pub fn seen_through(mut self, view: &View) -> Self {
-        let is_hidden = |path: &crate::path::RawPath| {
+        let is_hidden = |path: &RawPath| {
             path.as_path().is_relative()
                 && [true, false]
                     .iter()

@@ -141,6 +141,13 @@ impl Words<'_> {
                 .value("agent", "for ")
                 .value("by", "by ")
                 .flags(&["always"]),
+            kind::DRIFT => self
+                .value("key", "")
+                .value("expected", "expected ")
+                .value("found", "found ")
+                .value("action", "then "),
+            kind::GREEN => self.value("snapshot", ""),
+            kind::CACHE => self.value("action", "").path("paths", "").value("fork", "from "),
             kind::REQUEST => self.value("call", ""),
             kind::PIN if self.is_set("pinned") => self.value("id", ""),
             kind::PIN => self.value("id", "unpinned "),

@@ -3,8 +3,11 @@
 use super::*;
 use crate::config::tables::{Key, Keys, Shape, WORKSPACE};
 
-/// Visits each key that holds a value, with a function that writes a file around that value.
-fn visit(keys: &Keys, wrap: &dyn Fn(&str) -> String, each: &dyn Fn(&Key, &dyn Fn(&str) -> String)) {
+/// Writes a file around a value.
+type Wrap<'a> = &'a dyn Fn(&str) -> String;
+
+/// Visits each key that holds a value.
+fn visit(keys: &Keys, wrap: Wrap, each: &dyn Fn(&Key, Wrap)) {
     let needed = match keys.name {
         "INDEX" | "FILE" => &["path: p", "version: '1'"][..1 + usize::from(keys.name == "INDEX")],
         "TOOLCHAIN" | "CACHE" => &["name: n"],

@@ -98,8 +98,7 @@ impl Examiner {
     }
 
     pub fn verdict(&self, inspection: &Inspection) -> Verdict {
-        let verdict = contract::verdict(&self.config, &inspection.results);
-        Verdict { green: self.workspace.green().map(snapshot_id), ..verdict }
+        contract::verdict(&self.config, &inspection.results).with_green(self.workspace.green())
     }
 
     /// Checks everything. It adds a warning for each pinned value that has changed since green.
@@ -155,7 +154,7 @@ impl Examiner {
             )?;
         }
         let name = parent.map_or(&self.config.name, |parent| &parent.identity.name);
-        let hint = "mend it in the root and run `wardfs sync`, or follow each fix";
+        let hint = "follow each fix; what you mend in the root comes in with the next task or sync";
         Err(verdict.refusal(format!("the contract of {name} is red")).hint(hint))
     }
 

@@ -1,6 +1,7 @@
-//! Contracts in the daemon: the gate before a task or a mount, and the guard that watches it.
+//! Contracts in the daemon: the guards that watch tasks and mounts, and what others may ask them.
 
 mod examiner;
+mod gate;
 mod reading;
 mod watch;
 
@@ -14,15 +15,11 @@ pub use self::examiner::Examiner;
 
 use self::watch::Watch;
 use super::Daemon;
-use super::tasks::{OpenTask, TaskOptions};
-use crate::api::{Environment, Mount, Verdict};
-use crate::audit::{Origin, mask};
-use crate::config::contract::{Item, OnDrift};
-use crate::config::{Agent, SandboxMode};
+use crate::api::{Environment, Verdict};
+use crate::config::contract::{Contract, Item, OnDrift};
 use crate::contract;
 use crate::error::Result;
 use crate::path::RawPath;
-use crate::reference::snapshot_id;
 use crate::workspace::Workspace;
 use crate::workspace::contract::{Inspection, Moment};
 use crate::workspace::tasks::Ending;
@@ -38,13 +35,6 @@ struct Guard {
     mount: Option<RawPath>,
     /// None once it is over.
     watch: Mutex<Option<Watch>>,
-}
-
-/// A contract that was found green, with what the check has to say.
-pub struct Cleared {
-    examiner: Examiner,
-    inspection: Inspection,
-    verdict: Verdict,
 }
 
 /// A guard on duty, until this is dropped.
@@ -100,77 +90,28 @@ impl Guard {
     }
 }
 
-impl Cleared {
-    /// In sentences, as far as the agent's view shows them.
-    pub fn warnings(&self) -> Vec<String> {
-        let Examiner { workspace, agent, .. } = &self.examiner;
-        let seen = workspace.view(&agent.name).map(|view| self.verdict.clone().seen_through(&view));
-        let seen = seen.unwrap_or_default();
-        seen.mended().into_iter().chain(seen.warnings.iter().map(ToString::to_string)).collect()
-    }
-
-    /// What a run's command gets over its own environment.
-    pub fn variables(&self) -> Result<Vec<(String, String)>> {
-        Ok(self.examiner.secrets()?.values().0.into_iter().collect())
-    }
-
-    /// Records the check as part of the task, and watches over that. None without a contract.
-    pub fn guard_task(mut self, task: &Arc<OpenTask>) -> Result<Option<Posted>> {
-        if self.examiner.config.contract.is_empty() {
-            return Ok(None);
-        }
-        let origin =
-            Origin { task_id: Some(task.task.id.clone()), ..Origin::clone(&self.examiner.origin) };
-        (self.examiner.origin, self.examiner.start) = (origin.into(), Some(task.task.before));
-        self.examiner.record(&self.verdict, "start", &self.inspection)?;
-        self.post(None, Arc::downgrade(task)).map(Some)
-    }
-
-    pub fn guard_mount(self, dir: &RawPath) -> Result<Posted> {
-        if !self.verdict.checked.is_empty() {
-            self.examiner.record(&self.verdict, "mount", &self.inspection)?;
-        }
-        self.post(Some(dir.clone()), Default::default())
-    }
-
-    fn post(self, mount: Option<RawPath>, task: std::sync::Weak<OpenTask>) -> Result<Posted> {
-        let Examiner { daemon, workspace, agent, env, .. } = self.examiner.clone();
-        let mut watch = Watch::new(self.examiner, self.inspection);
-        watch.task = task;
+impl Posted {
+    fn new(watch: Watch, mount: Option<RawPath>) -> Result<Self> {
+        let Examiner { daemon, workspace, agent, env, .. } = watch.examiner.clone();
         let (workspace_id, watch) = (workspace.identity.id.clone(), Mutex::new(Some(watch)));
         let guard = Arc::new(Guard { workspace_id, agent: agent.name, env, mount, watch });
         daemon.guards.0.lock().push(guard.clone());
         let (wakes, woken) = channel::bounded(0);
         let posted =
-            Posted { daemon: daemon.clone(), guard: guard.clone(), _wakes_its_thread: wakes };
-        let tick = move || {
-            let config = workspace.config();
-            match config.contract.is_empty() {
-                // A mount may yet be given one.
-                true => Duration::from_secs(30),
-                false => (config.contract.grace() / 4)
-                    .clamp(Duration::from_millis(10), Duration::from_secs(1)),
-            }
-        };
+            Self { daemon: daemon.clone(), guard: guard.clone(), _wakes_its_thread: wakes };
         crate::threads::spawn("contract", move || {
-            while woken.recv_timeout(tick()) == Err(RecvTimeoutError::Timeout) {
-                if daemon
-                    .guards
-                    .on_duty(&guard.workspace_id)
-                    .iter()
-                    .any(|other| Arc::ptr_eq(other, &guard))
-                    && !guard.look(Moment::Timer)
-                {
-                    // The same failure would otherwise fill the log.
-                    woken.recv_timeout(Duration::from_secs(5)).unwrap_or_default();
-                }
+            let mut has_failed = false;
+            while woken.recv_timeout(pause(&workspace.config().contract, has_failed))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                let on_duty = daemon.guards.on_duty(&guard.workspace_id);
+                has_failed =
+                    on_duty.iter().any(|it| Arc::ptr_eq(it, &guard)) && !guard.look(Moment::Timer);
             }
         })?;
         Ok(posted)
     }
-}
 
-impl Posted {
     /// The check at a task's end, which may make it a failed one.
     pub fn finish(self, parent: Option<&Workspace>, ending: &mut Ending) -> Option<Verdict> {
         let mut watch = self.guard.watch.lock().take()?;
@@ -185,6 +126,14 @@ impl Posted {
     }
 }
 
+/// Between a guard's looks. A mount with no contract may yet be given one.
+fn pause(contract: &Contract, has_failed: bool) -> Duration {
+    match contract.is_empty() || has_failed {
+        true => Duration::from_secs(30),
+        false => (contract.grace() / 4).clamp(Duration::from_millis(10), Duration::from_secs(1)),
+    }
+}
+
 impl Drop for Posted {
     fn drop(&mut self) {
         self.daemon.guards.0.lock().retain(|guard| !Arc::ptr_eq(guard, &self.guard));
@@ -192,122 +141,12 @@ impl Drop for Posted {
 }
 
 impl Daemon {
-    /// `env` is the caller's. An agent's own is never taken: its socket leaves it empty, which
-    /// stands for that of its run or mount.
-    fn examiner(
-        self: &Arc<Self>,
-        workspace: &Arc<Workspace>,
-        agent: Agent,
-        env: Environment,
-        origin: &Origin,
-    ) -> Examiner {
-        let env = if env.0.is_empty() {
-            let guard = self
-                .guards
-                .of(&workspace.identity.id)
-                .into_iter()
-                .rfind(|guard| guard.agent == agent.name);
-            guard.map_or_else(|| Environment::current().into(), |guard| guard.env.clone())
-        } else {
-            env.into()
-        };
-        let origin = Origin { actor: origin.actor.clone(), ..Origin::default() }.into();
-        let (daemon, workspace, config) = (self.clone(), workspace.clone(), workspace.config());
-        Examiner { daemon, workspace, config, agent, env, origin, start: None }
-    }
-
-    /// For a command outside any run, which has the agent's view and sandbox. It may be a program
-    /// that another agent wrote, so it is `trusted` only if they all are.
-    pub(super) fn examiner_outside_runs(
-        self: &Arc<Self>,
-        workspace: &Arc<Workspace>,
-        agent: Option<&str>,
-        env: Environment,
-        origin: &Origin,
-    ) -> Result<Examiner> {
-        let config = workspace.config();
-        let first = config.agents.keys().next().map(String::as_str);
-        let mut agent = config.agent_named(agent.or(config.agent.as_deref()).or(first))?;
-        let least = config.sandbox_for_checks().mode().min(SandboxMode::Workspace);
-        agent.sandbox.mode = Some(agent.sandbox.mode().max(least));
-        Ok(self.examiner(workspace, agent, env, origin))
-    }
-
     /// The examiner of the task or mount that an agent socket belongs to.
     pub(super) fn examiner_of(&self, workspace: &Workspace, agent: &str) -> Option<Examiner> {
         let mut guards = self.guards.of(&workspace.identity.id);
         guards.retain(|guard| guard.agent == agent);
         let guard = guards.iter().max_by_key(|guard| guard.mount.is_none())?;
         guard.with_watch(|watch| Ok(watch.examiner.clone())).ok()?
-    }
-
-    /// Before a task's fork is made: a parent whose files are red is recovered, or refuses the task.
-    pub(super) fn gate_parent(
-        self: &Arc<Self>,
-        parent: &Arc<Workspace>,
-        agent: &Agent,
-        options: &TaskOptions,
-        origin: &Origin,
-    ) -> Result<Vec<String>> {
-        match self.contract_status(parent)? {
-            Some(status) if !status.is_green() => {
-                Ok(self.gate_task(parent, None, agent, options, origin)?.verdict.mended())
-            }
-            _ => Ok(Vec::new()),
-        }
-    }
-
-    /// A refusal is also recorded in `parent`, since the fork that was made for the task may not last.
-    pub(super) fn gate_task(
-        self: &Arc<Self>,
-        workspace: &Arc<Workspace>,
-        parent: Option<&Workspace>,
-        agent: &Agent,
-        options: &TaskOptions,
-        origin: &Origin,
-    ) -> Result<Cleared> {
-        let env = options.env.clone();
-        let mut examiner = match options.leader {
-            Some(_) => self.examiner(workspace, agent.clone(), env, origin),
-            None => self.examiner_outside_runs(workspace, Some(&agent.name), env, origin)?,
-        };
-        Arc::make_mut(&mut examiner.origin).task_id =
-            options.id.as_deref().map(|id| mask(id).into());
-        workspace.empty_session_caches(&examiner.config.contract, &examiner.origin)?;
-        self.gate(examiner, "start", parent)
-    }
-
-    pub(super) fn gate_mount(
-        self: &Arc<Self>,
-        workspace: &Arc<Workspace>,
-        agent: &str,
-        call: &Mount,
-        origin: &Arc<Origin>,
-    ) -> Result<Cleared> {
-        if !call.is_moved && !workspace.config().contract.is_empty() {
-            self.reread_contract(workspace, origin)?;
-        }
-        let examiner =
-            self.examiner_outside_runs(workspace, Some(agent), call.env.clone(), origin)?;
-        if !call.is_moved {
-            return self.gate(examiner, "mount", None);
-        }
-        let inspection = examiner.inspect_files(&examiner.items())?;
-        Ok(Cleared { examiner, inspection, verdict: Verdict::default() })
-    }
-
-    /// Fails if the contract is red. It then records that.
-    fn gate(
-        &self,
-        examiner: Examiner,
-        when: &'static str,
-        parent: Option<&Workspace>,
-    ) -> Result<Cleared> {
-        let (inspection, verdict) = match examiner.config.contract.is_empty() {
-            true => Default::default(),
-            false => examiner.gate(when, parent)?,
-        };
-        Ok(Cleared { examiner, inspection, verdict })
     }
 
     /// Call this once a step's closing event is recorded, holding no lock. It checks the items
@@ -357,6 +196,6 @@ impl Daemon {
         }
         let now = workspace.inspect(&inside, &workspace.shared_view(), None)?;
         let verdict = contract::verdict(&config, now.results.iter().chain(&rest.results));
-        Ok(Some(Verdict { green: workspace.green().map(snapshot_id), ..verdict }))
+        Ok(Some(verdict.with_green(workspace.green())))
     }
 }

@@ -232,8 +232,8 @@ impl Watch {
     }
 
     fn check_at_end(&mut self, ending: &Ending) -> Result<()> {
-        let (examiner, task_id) = (self.examiner.clone(), self.examiner.origin.task_id.clone());
-        let moment = Moment::Apart(task_id.as_deref());
+        let (examiner, task) = (self.examiner.clone(), self.task.upgrade());
+        let moment = Moment::Apart(task.as_ref().map(|task| &task.lane));
         // A task that was cut short must end without waiting for probes.
         self.look(moment, |old| ending.reason.is_none() || !old.is_external)?;
         let results = self.results.iter().map(|(result, _)| result.clone()).collect();

@@ -21,6 +21,7 @@ use super::facts::Fact;
 use super::state::{Commit, State};
 use super::{Held, Workspace};
 use crate::api::Finding;
+use crate::attribution::Lane;
 use crate::audit::{Origin, Payload};
 use crate::config::contract::{Count, Index, Item, Need};
 use crate::contract::{Checked, Checker, Plain, StoredFiles, Surroundings};
@@ -89,8 +90,8 @@ pub enum Activity {
 pub enum Moment<'a> {
     StepEnd,
     Timer,
-    /// A task starts or ends, while others may be at work.
-    Apart(Option<&'a str>),
+    /// A task starts, or that of this lane ends, while others may be at work.
+    Apart(Option<&'a Lane>),
 }
 
 impl State {
@@ -167,10 +168,10 @@ impl Workspace {
             let (is_recent, has_calls) =
                 (wire.quiet_since.elapsed() < grace, calls().next().is_some());
             let is_at_work = |by: &Suspect| calls().any(|call| call.stamp.is_on(&by.origin));
-            let is_of_another = |own, by: &Suspect| {
-                let mut tasks = state.steps.open().iter().map(|open| open.step.task_id.as_deref());
-                let task = by.origin.task_id.as_deref();
-                task != own && tasks.any(|open| open == task)
+            let is_of_another = |own: Option<&Lane>, by: &Suspect| {
+                let of_task =
+                    state.steps.open().iter().filter(|open| open.step.task_id == by.origin.task_id);
+                of_task.map(|open| Some(&open.stamp.lane) != own).min() == Some(true)
             };
             match moment {
                 Moment::Apart(own) => wire
