@@ -40,6 +40,8 @@ fn an_unprivileged_user_does_the_whole_job() {
 
         stat -c '%U %a' mnt/a .local/share/wardfs
         wardfs log --json --type write | grep -c "\"uid\":$UID,"
+        mkdir audit; quietly wardfs browse audit; cmp mnt/a audit/demo/current/a
+        quietly wardfs unmount audit
         quietly wardfs verify; quietly wardfs fsck --full
         quietly wardfs unmount mnt; test -w mnt; quietly wardfs stop
 END

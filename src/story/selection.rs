@@ -45,7 +45,12 @@ pub struct Selection<'a> {
 impl<'a> Selection<'a> {
     pub fn new(reader: &'a Reader, query: &Query, place: &Place) -> Result<Self> {
         let seqs = bounds::between(reader, query.since.as_deref(), query.until.as_deref())?;
-        Self::among(reader, query, place, seqs, 1)
+        let mut selection = Self::among(reader, query, place, seqs)?;
+        selection.learn_calls(1);
+        if let Some(count) = query.last {
+            selection.keep_last(count, |_| true);
+        }
+        Ok(selection)
     }
 
     /// For a page that ends at event `last`. With tools, it spans only their latest calls, so as
@@ -61,8 +66,9 @@ impl<'a> Selection<'a> {
         let calls = reader.scan(&calls, 1..=end, Order::NewestFirst).flatten().take(most);
         let calls = Vec::from_iter(calls.map(|call| call.linked.event.seq));
         let first = calls.get(CALLS).map_or(start, |&call| call.max(start));
-        let from = calls.last().map_or(end + 1, |&call| call);
-        Ok((Self::among(reader, query, &Place::default(), first..=end, from)?, first > start))
+        let mut selection = Self::among(reader, query, &Place::default(), first..=end)?;
+        selection.filter.calls.extend(calls);
+        Ok((selection, first > start))
     }
 
     fn among(
@@ -70,7 +76,6 @@ impl<'a> Selection<'a> {
         query: &Query,
         place: &Place,
         seqs: RangeInclusive<u64>,
-        first_call: u64,
     ) -> Result<Self> {
         let Query { kinds, mut outcomes, agents, tasks, steps, tools, mut errors, .. } =
             query.clone();
@@ -99,12 +104,7 @@ impl<'a> Selection<'a> {
             errors,
             ..Filter::default()
         };
-        let mut selection = Self { reader, filter, onward, runs: runs(&spans), seqs };
-        selection.learn_calls(first_call);
-        if let Some(count) = query.last {
-            selection.keep_last(count, |_| true);
-        }
-        Ok(selection)
+        Ok(Self { reader, filter, onward, runs: runs(&spans), seqs })
     }
 
     /// Moves on to the events that have come since.
