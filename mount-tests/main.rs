@@ -19,6 +19,7 @@ mod model;
 mod odd_names;
 mod ordinary;
 mod record;
+mod remote;
 mod restart;
 mod run;
 mod service;

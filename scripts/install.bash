@@ -2,7 +2,7 @@
 
 project=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$project/target}
-PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:$CARGO_TARGET_DIR/tools/seaweedfs/bin
 
 die() {
     echo "error: $*" >&2
@@ -66,6 +66,21 @@ install_rust() {
     PATH=$(dirname "$(command -v rustup)"):$PATH
     export RUSTUP_TOOLCHAIN=$version
     has_rust "$version" || rustup toolchain install "$version" --profile minimal --no-self-update
+}
+
+seaweedfs_advice="the S3 test and benchmark need SeaweedFS: put its \`weed\` on PATH, or install \
+micromamba (https://mamba.readthedocs.io), with which scripts/test fetches it from conda-forge"
+
+# Debian has no S3 server. Without one, only what needs it fails.
+install_seaweedfs() {
+    if has weed; then
+        return
+    elif has micromamba; then
+        echo "Installing SeaweedFS" >&2
+        micromamba create -qy -p "$CARGO_TARGET_DIR/tools/seaweedfs" -c conda-forge seaweedfs >&2
+    else
+        echo "warning: $seaweedfs_advice" >&2
+    fi
 }
 
 # Installs the packages noted so far, and all that building, mounting and confining take.

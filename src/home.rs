@@ -82,6 +82,11 @@ impl Home {
         self.intents().join(workspace_id)
     }
 
+    /// It names the workspace whose record a pull is extending.
+    pub fn arriving(&self) -> PathBuf {
+        self.0.join("arriving")
+    }
+
     pub fn records(&self) -> PathBuf {
         self.0.join("records")
     }

@@ -27,12 +27,14 @@ pub mod patch;
 pub mod path;
 mod process;
 pub mod reference;
+pub mod remote;
 pub mod render;
 mod root;
 pub mod sandbox;
 pub mod store;
 pub mod story;
 mod threads;
+pub mod transfer;
 pub mod view;
 pub mod workspace;
 

@@ -74,7 +74,12 @@ def measure(options: argparse.Namespace, jobs: list[runner.Job]) -> tuple[Result
         wardfs = (options.wardfs or tools.build_wardfs()).resolve(strict=True)
     tools.isolate_environment()
     programs = {"git", "fusermount3", *(name for job in jobs for name in job.case.programs)}
-    programs |= names & {contenders.SANDFS, contenders.OVERLAY, contenders.LOGGEDFS}
+    programs |= names & {
+        contenders.SANDFS,
+        contenders.OVERLAY,
+        contenders.LOGGEDFS,
+        contenders.RESTIC,
+    }
     tools.require(programs)
     results.versions = tools.versions(wardfs, sorted(programs - tools.UNREPORTED))
     chosen = ("suites", "cases", "phases", "contenders")

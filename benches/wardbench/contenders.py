@@ -20,6 +20,7 @@ OVERLAY = "fuse-overlayfs"
 LOGGEDFS = "loggedfs"
 SANDFS = "sandfs"
 GIT = "shadow-git"
+RESTIC = "restic"
 FILESYSTEMS = (EXT4, WARDFS, SANDFS, OVERLAY, LOGGEDFS)
 CHECKPOINTERS = (WARDFS, SANDFS, GIT)
 
@@ -268,5 +269,12 @@ class ContractWardfs(Wardfs):
 
 
 OURS = {WARDFS: Wardfs, PLAIN: PlainWardfs, CONTRACT: ContractWardfs}
-PEERS = {EXT4: Contender, SANDFS: Sandfs, OVERLAY: Overlay, LOGGEDFS: Loggedfs, GIT: ShadowGit}
-ALL = (EXT4, *OURS, SANDFS, OVERLAY, LOGGEDFS, GIT)
+PEERS = {
+    EXT4: Contender,
+    SANDFS: Sandfs,
+    OVERLAY: Overlay,
+    LOGGEDFS: Loggedfs,
+    GIT: ShadowGit,
+    RESTIC: Contender,
+}
+ALL = (EXT4, *OURS, SANDFS, OVERLAY, LOGGEDFS, GIT, RESTIC)

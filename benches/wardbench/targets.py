@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, SANDFS, WARDFS
+from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, RESTIC, SANDFS, WARDFS
 from .results import Results
 from .suites import audit, console, contracts, files, fleet, footprint, growth, workflow
 from .trees import GIB, MIB, REAL
@@ -86,6 +86,7 @@ def judge(results: Results) -> list[Verdict]:
         _workflow,
         _teams,
         _fleet,
+        _remote,
         _footprint,
         _audit,
         _contracts,
@@ -172,6 +173,13 @@ def _fleet(results: Results) -> Iterator[Verdict]:
         yield Figure(results, "fleet/stored", f"{command}-many").relative_to(few, SAME)
     for phase in fleet.NEIGHBOURS[1:]:
         yield Figure(results, "fleet/neighbours", phase).at_most(0.010, "s")
+
+
+def _remote(results: Results) -> Iterator[Verdict]:
+    for case in ("remote/kernel", "remote/100k-files"):
+        yield Figure(results, case, "first-push").faster_by(1, RESTIC)
+        yield Figure(results, case, "ten-edits").faster_by(5, RESTIC)
+        yield Figure(results, case, "edits-sent").at_most(MIB, "B")
 
 
 def _footprint(results: Results) -> Iterator[Verdict]:

@@ -24,12 +24,14 @@ PACKAGES = {
     "gcc": "build-essential",
     "bwrap": "bubblewrap",
     "make": "make",
+    "curl": "curl",
     "npm": "npm",
+    "restic": "restic",
     "xz": "xz-utils",
     "pkg-config": "pkg-config",
     "/usr/include/libelf.h": "libelf-dev",
 }
-UNREPORTED = {"fusermount3", "pkg-config", "/usr/include/libelf.h"}
+UNREPORTED = {"curl", "weed", "fusermount3", "pkg-config", "/usr/include/libelf.h"}
 
 
 def isolate_environment() -> None:
@@ -56,6 +58,9 @@ def require(programs: Iterable[str]) -> None:
     missing = {name for name in programs if not (shutil.which(name) or _is_system_file(name))}
     if packages := sorted(PACKAGES[name] for name in missing & PACKAGES.keys()):
         apt_install(*packages)
+    if "weed" in missing:
+        script = 'source "$0" && install_seaweedfs'
+        _run_aloud("bash", "-c", script, REPOSITORY / "scripts/install.bash")
     if "sandfs" in missing:
         _run_aloud("cargo", "install", f"sandfs-cli@{SANDFS_VERSION}", "--root", CARGO_TOOLS)
 
@@ -85,6 +90,8 @@ def versions(wardfs: Path | None, programs: Iterable[str]) -> dict[str, str]:
     commands: dict[str, tuple[Word, ...]] = {name: (name, "--version") for name in programs}
     if wardfs:
         commands["wardfs"] = (wardfs, "--version")
+    if "restic" in commands:
+        commands["restic"] = ("restic", "version")
     if "loggedfs" in commands:  # It has no such flag.
         commands["loggedfs"] = ("dpkg-query", "-Wf", "${Version}", "loggedfs")
     return {name: _version(name, command) for name, command in commands.items()}

@@ -13,6 +13,7 @@ mod record;
 mod replies;
 mod tasks;
 mod teams;
+mod transfer;
 pub mod wire;
 
 use serde::Serialize;
@@ -28,6 +29,7 @@ pub use record::*;
 pub use replies::*;
 pub use tasks::*;
 pub use teams::*;
+pub use transfer::*;
 
 /// A request, answered by any number of items and blocks of bytes and then one reply.
 pub trait Call: Into<Request> {
@@ -88,6 +90,10 @@ requests! {
     AgentLog,
     Append,
     Blame,
+    // Bundles and remotes
+    Lineage,
+    Emit,
+    Receive,
     // Upkeep
     Fsck,
     Gc,

@@ -46,6 +46,7 @@ kinds! {
     MERGE = "merge",
     UNDO = "undo",
     REDO = "redo",
+    PULL = "pull",
     CHECK = "check",
     DRIFT = "drift",
     RECOVER = "recover",
@@ -54,7 +55,7 @@ kinds! {
 }
 
 /// The types of commands that change the tree, many paths at once.
-pub const REWRITES: [&str; 5] = [ROLLBACK, SYNC, MERGE, UNDO, REDO];
+pub const REWRITES: [&str; 6] = [ROLLBACK, SYNC, MERGE, UNDO, REDO, PULL];
 
 /// The types of operations that change the tree.
 pub const CHANGES: [&str; 10] =

@@ -5,6 +5,7 @@
 mod beside;
 mod bloom;
 mod canonical;
+mod carried;
 mod chain;
 mod event;
 mod exported;
@@ -32,6 +33,7 @@ mod writer;
 
 pub use beside::payloads_dir;
 pub use canonical::Canonical;
+pub use carried::{Staging, add_signers, extend_record, move_record, shorten_record, signers};
 pub use chain::{Chain, Linked};
 pub use event::{Actor, ContentId, Event, Field, Hash, Head, Identity, Origin, Outcome, Payload};
 pub use exported::verify_file;

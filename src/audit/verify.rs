@@ -53,7 +53,7 @@ fn extent(reader: &Reader) -> Result<u64> {
     reader.last_seq()
 }
 
-fn check_part(path: &Path, after: u64, last: u64, anchors: &Anchors) -> Result<Verdict> {
+pub(super) fn check_part(path: &Path, after: u64, last: u64, anchors: &Anchors) -> Result<Verdict> {
     let reader = Reader::open(path)?;
     let judge = Judge::new(anchors, Head { seq: after, ..Head::default() });
     let mut check = Check { encoder: Encoder::new(reader.identity()), judge };
@@ -76,7 +76,7 @@ impl Check<'_> {
             let bloom = schema::read_bloom(&reader.db, *block.start())?.unwrap_or(Bloom::EMPTY);
             decoder.read(
                 reader,
-                *block.start()..=end,
+                self.judge.good.seq + 1..=end,
                 |_| true,
                 |seq, row| {
                     require(seq == self.judge.good.seq + 1, MISSING)?;

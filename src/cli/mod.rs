@@ -9,6 +9,7 @@ mod mount_point;
 pub mod output;
 mod pager;
 mod source;
+mod transfer;
 mod unpack;
 mod verdict;
 

@@ -67,6 +67,15 @@ impl Client {
         call: C,
         mut on_part: impl FnMut(Part<'_, C::Item>) -> Result<()>,
     ) -> Result<C::Reply> {
+        self.converse(call, |part, _| on_part(part))
+    }
+
+    /// Like [`stream`](Self::stream), for a call whose items are answered on the socket.
+    pub fn converse<C: Call>(
+        &mut self,
+        call: C,
+        mut on_part: impl FnMut(Part<'_, C::Item>, &UnixStream) -> Result<()>,
+    ) -> Result<C::Reply> {
         let (request, home) = (encode(call.into())?, self.home.clone());
         let patience = Patience::new(&home);
         loop {
@@ -80,14 +89,14 @@ impl Client {
     fn exchange<C: Call>(
         &mut self,
         request: &[u8],
-        mut on_part: impl FnMut(Part<'_, C::Item>) -> Result<()>,
+        mut on_part: impl FnMut(Part<'_, C::Item>, &UnixStream) -> Result<()>,
     ) -> Result<C::Reply> {
         let mut connection = self.deliver(request)?;
         let mut body = Vec::new();
         let answer = loop {
             match wire::read_frame(&mut connection, wire::MAX_ANSWER, &mut body)? {
-                Some(Tag::Item) => on_part(Part::Item(wire::parse(&body)?))?,
-                Some(Tag::Bytes) => on_part(Part::Bytes(&body))?,
+                Some(Tag::Item) => on_part(Part::Item(wire::parse(&body)?), connection.get_ref())?,
+                Some(Tag::Bytes) => on_part(Part::Bytes(&body), connection.get_ref())?,
                 Some(Tag::Reply) => break wire::parse(&body),
                 Some(Tag::Error) => break Err(wire::parse(&body)?),
                 Some(Tag::Request) | None => {

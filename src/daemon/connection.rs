@@ -141,6 +141,28 @@ impl<'a> Client<'a> {
         Ok(self.out.flush()?)
     }
 
+    /// Sends an item, and passes on the blocks that the client answers with, up to an empty one.
+    pub fn ask(
+        &mut self,
+        item: &impl Serialize,
+        limit: usize,
+        mut take: impl FnMut(Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        self.item(item)?;
+        self.out.flush()?;
+        let (mut input, mut taken) =
+            (BufReader::with_capacity(256 << 10, &self.connection.socket), Ok(()));
+        loop {
+            let mut body = Vec::new();
+            match wire::read_frame(&mut input, limit, &mut body)? {
+                Some(Tag::Bytes) if body.is_empty() => return taken,
+                // The client reads no error until it has sent all.
+                Some(Tag::Bytes) => taken = taken.and_then(|()| take(body)),
+                _ => return Err(io::Error::from(io::ErrorKind::BrokenPipe).into()),
+            }
+        }
+    }
+
     /// An agent's is in the step that is open now.
     pub fn origin(&mut self) -> Result<Arc<Origin>> {
         let peer = self.peer()?;

@@ -203,6 +203,11 @@ pub fn by_tree(db: &Connection, tree: TreeId) -> Result<Option<Listed>> {
     Ok(select(db, "tree = ?", [tree.0])?.pop())
 }
 
+/// In any phase, finished or not.
+pub fn by_id(db: &Connection, id: &str) -> Result<Option<Listed>> {
+    Ok(select(db, "id = ?", [id])?.pop())
+}
+
 /// Among those that have files.
 pub fn by_name_or_id(db: &Connection, name: &str) -> Result<Vec<Listed>> {
     select(db, "(name = ?1 OR id = ?1) AND +phase <= 1 AND ready", [name])
@@ -247,10 +252,14 @@ pub fn check_name_is_free(db: &Connection, name: &str) -> Result<()> {
         .hint(format!("use it with `-w {name}`, or choose another name")))
 }
 
+pub(super) fn new_id() -> String {
+    hex::encode(&uuid::Uuid::new_v4().as_bytes()[..8])
+}
+
 /// Reserves the name for a workspace that stays unlisted until [`finish`].
 pub fn begin(db: &Connection, config: &WorkspaceConfig) -> Result<Listed> {
     check_name_is_free(db, &config.name)?;
-    let id = hex::encode(&uuid::Uuid::new_v4().as_bytes()[..8]);
+    let id = new_id();
     let created_micros = Time::now().micros();
     let tip = Tip { head: Head::default(), micros: 0, next_ino: Ino::TOP };
     let root = config.root.as_ref().map(|root| &root.0);

@@ -95,11 +95,28 @@ impl Chunks {
     }
 
     pub fn get(&self, digest: &Digest) -> Result<Vec<u8>> {
+        self.get_encoded(digest).and_then(|(stored, encoding)| decode(stored, encoding))
+    }
+
+    /// None unless it is on disk.
+    pub fn get_lasting(&self, digest: &Digest) -> Result<Option<Vec<u8>>> {
+        let location = self.locate(digest)?.filter(|at| Medium::of(at.pack) == Medium::Disk);
+        location.map(|_| self.get(digest)).transpose()
+    }
+
+    /// The bytes as a pack has them, and whether they are an LZ4 block.
+    pub fn get_stored(&self, digest: &Digest) -> Result<(Vec<u8>, bool)> {
+        self.get_encoded(digest).map(|(stored, encoding)| (stored, encoding == LZ4))
+    }
+
+    fn get_encoded(&self, digest: &Digest) -> Result<(Vec<u8>, u8)> {
         let location = self.locate(digest)?.ok_or_else(|| damaged("is missing"))?;
         match self.read_stored(&location) {
             // It was stored anew just now, and its old place wiped.
-            Err(_) if self.locate(digest)?.is_some_and(|now| now != location) => self.get(digest),
-            stored => decode(stored?, location.encoding),
+            Err(_) if self.locate(digest)?.is_some_and(|now| now != location) => {
+                self.get_encoded(digest)
+            }
+            stored => Ok((stored?, location.encoding)),
         }
     }
 

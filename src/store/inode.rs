@@ -81,6 +81,10 @@ impl Time {
         }
     }
 
+    pub fn is_in_range(self) -> bool {
+        self == Self::new(self.seconds, self.nanos.into())
+    }
+
     pub fn now() -> Self {
         SystemTime::now().into()
     }

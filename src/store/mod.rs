@@ -2,12 +2,13 @@
 //! files and their invariants.
 
 pub mod agenda;
+mod arrival;
 mod backlog;
 pub mod catalog;
 mod changes;
 mod chunks;
 mod committer;
-mod content;
+pub mod content;
 mod counters;
 mod database;
 mod draft;
@@ -40,6 +41,7 @@ use std::thread::JoinHandle;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
+pub use self::arrival::Arrival;
 pub use self::changes::{Change, Item, Suspects, changes};
 pub use self::chunks::Chunks;
 pub use self::content::{CHUNK, Content, Digest, MAX_FILE_SIZE, put_piece};
@@ -58,11 +60,10 @@ pub use self::tree::{Frozen, Links, MAX_DEPTH, Tree};
 
 pub use self::backlog::stopping;
 
-use self::backlog::Load;
 use self::files::Unsynced;
 use self::memory::Memory;
 use self::packs::Packs;
-use self::pipeline::{Pipeline, ROW_BYTES};
+use self::pipeline::Pipeline;
 use self::versions::Versions;
 use crate::audit;
 use crate::audit::Key;
@@ -133,6 +134,7 @@ impl Store {
             clock_lead: 0.into(),
         };
         store.forget_missing_packs()?;
+        store.end_arrival()?;
         for unfinished in store.database().read(catalog::unfinished)? {
             store.discard(&unfinished)?;
         }
@@ -211,12 +213,7 @@ impl Store {
         entries: Vec<(Link, Option<Ino>)>,
         bytes: u64,
     ) -> Result<()> {
-        let rows = (inodes.len() + entries.len()) as u64;
-        self.pipeline.backlog.admit(tree, true)?;
-        self.data.space.claim(0, rows * ROW_BYTES)?;
-        self.data.versions.add(tree, IMPORT_SEQ, inodes, entries);
-        self.pipeline.backlog.add(tree, Load { rows, bytes });
-        Ok(())
+        self.stage(tree, IMPORT_SEQ, TreeChanges { inodes, entries }, bytes)
     }
 
     /// Removes a workspace whose import failed.
@@ -228,9 +225,10 @@ impl Store {
     }
 
     /// With its large payloads, and any damaged one that was set aside.
-    fn remove_record(&self, workspace_id: &str) -> Result<()> {
+    pub fn remove_record(&self, workspace_id: &str) -> Result<()> {
         let record = self.home().audit_db(workspace_id);
-        let files = ["db", "db-wal", "db-shm", "db.new"].map(|end| record.with_extension(end));
+        let files =
+            ["db", "db-wal", "db-shm", "db.new", "signers"].map(|end| record.with_extension(end));
         let dirs = [audit::payloads_dir(&record), self.home().damaged_records(workspace_id)];
         let removed = files.iter().map(fs::remove_file).chain(dirs.iter().map(fs::remove_dir_all));
         let mut failures = removed.filter_map(Result::err);

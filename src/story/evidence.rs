@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use crate::api::RecordInfo;
-use crate::audit::{Anchors, Key, PublicKey, Reader, SignedHead, Verdict, verify_file};
+use crate::audit::{Anchors, Key, PublicKey, Reader, SignedHead, Verdict, signers, verify_file};
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
 
@@ -38,13 +38,11 @@ impl Evidence {
             );
             return Ok(refusal(cause));
         }
-        self.check(Some(PublicKey::trusted(&home.keys())?), |anchors| {
-            match Reader::open(record.audit_db.as_path()) {
-                Ok(reader) => {
-                    reader.verify_against(&Anchors { stored: Some(record.head), ..anchors })
-                }
-                Err(error) => Verdict::unreadable(error),
-            }
+        let keys =
+            [PublicKey::trusted(&home.keys())?, signers(record.audit_db.as_path())?].concat();
+        self.check(Some(keys), |anchors| match Reader::open(record.audit_db.as_path()) {
+            Ok(reader) => reader.verify_against(&Anchors { stored: Some(record.head), ..anchors }),
+            Err(error) => Verdict::unreadable(error),
         })
     }
 

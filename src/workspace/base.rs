@@ -54,6 +54,15 @@ impl Base {
         Self { edition, inherited, pending: self.pending.clone(), ..Self::default() }
     }
 
+    /// The base of a workspace from another store, whose first tree differs from it at `pending`.
+    pub fn arrived(pending: Vec<RawPath>) -> Self {
+        Self { pending, ..Self::default() }
+    }
+
+    pub fn changed_at(&self, seq: Seq) -> Self {
+        Self { seq, edition: new_edition(), ..self.clone() }
+    }
+
     /// The paths that may differ between a state of base and one of the workspace.
     pub fn changes(
         &self,
@@ -107,7 +116,7 @@ impl State {
             Some(pending) => Base { anchor: seq, pending, ..Base::default() },
             None => Base::clone(&self.base),
         };
-        let base = Base { seq, edition: new_edition(), ..base };
+        let base = base.changed_at(seq);
         commit.effects.facts.push(base.put("")?);
         self.commit(commit)?;
         self.base = Arc::new(base);

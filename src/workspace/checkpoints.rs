@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::{Fact, numbered};
 use super::state::{Commit, State};
+use super::transfer::Travels;
 use super::{RollbackOptions, Workspace};
 use crate::api::{Approval, ApprovalStatus, Recovery, Resumed};
 use crate::audit::{Field, Origin, Payload, Reader, kind};
@@ -22,7 +23,7 @@ const MOST_RECOVERIES: usize = 1000;
 
 /// A checkpoint or a resume. Keyed by `numbered(seq)`.
 #[derive(Serialize, Deserialize)]
-struct Mark {
+pub(super) struct Mark {
     seq: Seq,
     /// Whose work it belongs to. No other agent's socket sees it.
     agent: String,
@@ -43,6 +44,14 @@ impl Fact for Mark {
 
     fn contents(&self) -> Vec<Content> {
         Vec::from_iter(self.saved.as_ref().map(|saved| saved.state))
+    }
+}
+
+impl Travels for Mark {
+    fn is_sound(&self, key: &str, head: Seq) -> bool {
+        key == numbered(self.seq)
+            && [1, self.checkpoint, self.seq, head].is_sorted()
+            && self.saved.as_ref().is_none_or(|saved| saved.state.size <= MAX_STATE_BYTES as u64)
     }
 }
 

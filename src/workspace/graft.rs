@@ -9,6 +9,9 @@ use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Frozen, Ino, Inode, Item, Link, Time, Tree, TreeChanges};
 
+/// Far above every real inode number, for scions that are only to be linked to each other.
+pub const FIRST_LINK_NUMBER: u64 = 1 << 62;
+
 /// What a path is to hold.
 #[derive(Clone, Debug)]
 pub struct Scion {

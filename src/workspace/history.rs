@@ -127,7 +127,10 @@ impl State {
 
     /// Whether the state after an event can still be read.
     pub fn is_kept(&self, seq: Seq) -> bool {
-        seq >= self.horizon || seq == IMPORT_SEQ || self.snapshots.contains_key(&seq)
+        seq >= self.horizon
+            || seq == IMPORT_SEQ
+            || self.snapshots.contains_key(&seq)
+            || self.shared.0.contains(&seq)
     }
 
     /// Fails with the reason in words.
@@ -160,7 +163,7 @@ impl State {
 
     /// What must stay if everything between snapshots were reclaimed now.
     pub fn keep(&self) -> Keep {
-        let held = self.snapshots.keys().copied().chain(self.states_in_use());
+        let held = self.snapshots.keys().chain(&self.shared.0).copied().chain(self.states_in_use());
         let mut held = Vec::from_iter(held.chain([IMPORT_SEQ, self.base.anchor]));
         held.sort_unstable();
         let orphans = self.tree.orphans().collect();

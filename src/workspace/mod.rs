@@ -30,6 +30,7 @@ pub mod session;
 mod snapshots;
 mod state;
 pub mod tasks;
+mod transfer;
 mod upkeep;
 mod usage;
 mod views;
@@ -48,6 +49,7 @@ pub use self::recording::{Placed, Recorder, on_line};
 pub use self::registry::{Workspaces, find};
 pub use self::rollback::RollbackOptions;
 pub use self::snapshots::describe as describe_snapshot;
+pub use self::transfer::{Outlet, Sending};
 pub use self::watch::Stale;
 
 use self::policy::Policy;

@@ -135,6 +135,23 @@ impl Workspaces {
         });
     }
 
+    /// Acts while no workspace can be loaded, and says whether `tree` is out of memory by then.
+    pub(super) fn without_loading<T>(
+        &self,
+        tree: Option<TreeId>,
+        act: impl FnOnce(bool) -> T,
+    ) -> T {
+        let mut loaded = self.loaded.lock();
+        let is_used = |workspace: &Arc<Workspace>| {
+            Arc::strong_count(workspace) > 1 || workspace.state.lock().edits.has_unsealed()
+        };
+        let is_used = tree.and_then(|tree| loaded.get(&tree)).is_some_and(is_used);
+        tree.filter(|_| !is_used)
+            .and_then(|tree| loaded.remove(&tree))
+            .inspect(|it| self.save_budget(it));
+        act(!is_used)
+    }
+
     /// For a workspace whose destruction is saved.
     pub(super) fn unload(&self, tree: TreeId) {
         self.loaded.lock().remove(&tree);

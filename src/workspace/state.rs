@@ -19,6 +19,7 @@ use super::policy::Policy;
 use super::retention::MOST_IN_A_ROW;
 use super::session::ScratchFiles;
 use super::tasks::Steps;
+use super::transfer::Shared;
 use super::usage::Counts;
 use super::watch::{SessionId, Watchers};
 use crate::audit::{Event, Identity, Origin, Outcome, Payload, kind};
@@ -61,6 +62,7 @@ pub struct State {
     pub ledger: Ledger,
     pub tripwires: Tripwires,
     pub base: Arc<Base>,
+    pub shared: Shared,
     pub parent: Option<Parent>,
     /// Before this, only snapshots and `base` can still be read.
     pub horizon: Seq,
@@ -111,6 +113,7 @@ impl State {
             last_tool_result: 0,
             ledger: facts.get("")?.unwrap_or_default(),
             tripwires: Tripwires::default(),
+            shared: facts.get("")?.unwrap_or_default(),
             parent: listed.parent,
             facts,
             store,

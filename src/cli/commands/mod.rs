@@ -5,6 +5,7 @@ mod approvals;
 mod archive;
 mod blame;
 mod browse;
+mod bundle;
 mod check;
 mod checkpoint;
 mod create;
@@ -23,6 +24,7 @@ mod merge;
 mod mount;
 mod pin;
 mod record;
+mod remote;
 mod report;
 mod resume;
 mod rollback;
@@ -82,7 +84,7 @@ pub enum Command {
     /// Describe one workspace, and where its space goes
     Status(status::Args),
     /// Make the workspace small and read-only, and take it off the list
-    Archive,
+    Archive(archive::Args),
     /// Make an archived workspace usable again
     Revive,
     /// Delete the workspace's files and history, and keep its record
@@ -155,6 +157,16 @@ pub enum Command {
     Browse(browse::Args),
     /// Serve the web console on loopback, and print its address
     Ui(ui::Args),
+    /// Write the workspace, with its snapshots and record, to one file
+    Bundle(bundle::BundleArgs),
+    /// Verify a bundle and import its workspace
+    Unbundle(bundle::UnbundleArgs),
+    /// Send what has changed to S3-compatible storage or a directory
+    Push(remote::PushArgs),
+    /// Fetch a workspace, or what is new in it, from a remote
+    Pull(remote::PullArgs),
+    /// Make a key that encrypts bundles and remotes
+    Keygen(bundle::KeygenArgs),
     /// Check the store for damage: every workspace, or the one that -w names
     Fsck(fsck::Args),
     /// Reclaim the space that nothing uses
@@ -188,7 +200,7 @@ impl Command {
             Self::Create(args) => create::run(args, context),
             Self::List(args) => list::run(args, context),
             Self::Status(args) => status::run(args, context),
-            Self::Archive => archive::archive(context),
+            Self::Archive(args) => archive::archive(args, context),
             Self::Revive => archive::revive(context),
             Self::Destroy(args) => destroy::run(args, context),
             Self::Mount(args) => mount::run(args, context),
@@ -224,6 +236,11 @@ impl Command {
             Self::Verify(args) => verify::run(args, context),
             Self::Browse(args) => browse::run(args, context),
             Self::Ui(args) => ui::run(args, context),
+            Self::Bundle(args) => bundle::bundle(args, context),
+            Self::Unbundle(args) => bundle::unbundle(args, context),
+            Self::Push(args) => remote::push(args, context),
+            Self::Pull(args) => remote::pull(args, context),
+            Self::Keygen(args) => bundle::keygen(args, context),
             Self::Fsck(args) => fsck::run(args, context),
             Self::Gc(args) => gc::run(args, context),
             Self::Serve(args) => serve::run(args, context),

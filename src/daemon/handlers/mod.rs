@@ -10,6 +10,7 @@ mod mounts;
 mod reading;
 mod record;
 mod tasks;
+mod transfer;
 mod upkeep;
 mod views;
 mod workspaces;

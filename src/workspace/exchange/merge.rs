@@ -64,6 +64,23 @@ impl Workspaces {
         Ok(parent.receive(&mut incoming, how)?.0)
     }
 
+    /// Whether a parent has a fork's work up to an event. The fork may be gone.
+    pub(in crate::workspace) fn has_merged(
+        &self,
+        parent: &Workspace,
+        fork_id: &str,
+        seq: u64,
+    ) -> Result<bool> {
+        if parent.timeline()?.merged_from(fork_id).any(|merged| merged >= seq) {
+            return Ok(true);
+        }
+        let listed = self.store.database().read(|db| catalog::by_name_or_id(db, fork_id))?.pop();
+        let Some(fork) = listed.map(|listed| self.get(listed.tree)).transpose()? else {
+            return Ok(false);
+        };
+        Ok(!last_merged(parent, &fork)?.changes_to(&fork.at(None)?, &[])?.iter().any(differs))
+    }
+
     /// The last state of a fork that its parent has, if the parent is still there.
     pub(super) fn shared_with_parent(&self, fork: &Arc<Workspace>) -> Result<Option<Held>> {
         let Some(Parent { tree, .. }) = fork.state.lock().parent else { return Ok(None) };

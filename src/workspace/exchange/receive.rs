@@ -16,13 +16,11 @@ use crate::reference::snapshot_id;
 use crate::store::catalog::Cause;
 use crate::store::{Change, Demand, Frozen, Ino, Time, changes};
 use crate::workspace::Workspace;
-use crate::workspace::graft::{Graft, Scion};
+use crate::workspace::graft::{FIRST_LINK_NUMBER, Graft, Scion};
 use crate::workspace::state::{Commit, State};
 
 /// A merge is planned while agents work. If they overtake it this often, they wait for the next.
 const TRIES_WITHOUT_LOCK: usize = 2;
-/// Far above every real inode number.
-const FIRST_LINK_NUMBER: u64 = 1 << 62;
 
 pub trait Incoming {
     const DIRECTION: Direction;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::steps::{CallName, Calls, OpenStep, Step, Steps};
+pub use self::steps::{CallName, Calls, OpenStep, Progress, Step, Steps};
 
 use super::Workspace;
 use super::facts::{Fact, numbered};
@@ -20,6 +20,8 @@ use crate::error::{Error, Reason, Result};
 use crate::path::{Printable, RawPath};
 use crate::store::catalog::Cause;
 use crate::store::{Seq, changes};
+use crate::transfer::is_time;
+use crate::workspace::transfer::Travels;
 
 const MAX_ID_BYTES: usize = 256;
 /// Tasks begin inside others where a harness reports its sessions during a `run`.
@@ -41,6 +43,17 @@ pub struct Task {
 
 impl Fact for Task {
     const KIND: &'static str = "task";
+}
+
+impl Travels for Task {
+    fn is_sound(&self, key: &str, head: Seq) -> bool {
+        let seqs = [self.began, self.ended.unwrap_or(self.began), head];
+        key == numbered(self.began)
+            && self.began > 0
+            && seqs.is_sorted()
+            && self.before.max(self.after.unwrap_or(0)) <= head
+            && is_time(self.ended_micros)
+    }
 }
 
 /// What happened while a task was open.

@@ -16,6 +16,9 @@ use crate::error::Result;
 use crate::store::Seq;
 use crate::workspace::facts::{Fact, Facts, numbered};
 use crate::workspace::state::{Commit, State};
+use crate::workspace::transfer::Travels;
+
+const MOST_OPEN_ON_ARRIVAL: usize = 4096;
 
 /// Keyed by `numbered(began)`. Its events lie between the two and carry its number and task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,13 @@ pub struct Step {
 
 impl Fact for Step {
     const KIND: &'static str = "step";
+}
+
+impl Travels for Step {
+    fn is_sound(&self, key: &str, head: Seq) -> bool {
+        let seqs = [1, self.began, self.ended.unwrap_or(self.began), head];
+        key == numbered(self.began) && seqs.is_sorted()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,7 +57,7 @@ impl OpenStep {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Progress {
+pub struct Progress {
     highest_number: u64,
     /// Oldest first.
     open: Vec<OpenStep>,
@@ -55,6 +65,23 @@ struct Progress {
 
 impl Fact for Progress {
     const KIND: &'static str = "open_steps";
+}
+
+impl Travels for Progress {
+    fn is_sound(&self, key: &str, head: Seq) -> bool {
+        let is_sound = |open: &OpenStep| {
+            let is_its_task = |task: &OpenStep| task.is_task() && task.task == open.task;
+            let nested =
+                self.open.iter().filter(|it| it.is_task() && it.stamp.lane == open.stamp.lane);
+            open.step.is_sound(&numbered(open.step.began), head)
+                && nested.count() <= super::MOST_NESTED
+                && (open.task.is_none() || self.open.iter().any(is_its_task))
+        };
+        key.is_empty()
+            && self.open.len() <= MOST_OPEN_ON_ARRIVAL
+            && self.open.is_sorted_by(|a, b| a.step.began < b.step.began)
+            && self.open.iter().all(is_sound)
+    }
 }
 
 pub struct Steps {
