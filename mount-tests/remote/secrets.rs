@@ -77,3 +77,12 @@ fn with_a_key_a_remote_learns_no_name_content_or_hash_and_takes_no_other_key() {
     b.sh("wardfs pull $SHARED/remote --key $SHARED/key");
     b.assert_same_as(&a);
 }
+
+#[test]
+fn an_agent_cannot_read_the_key() {
+    let sandbox = crate::harness::Sandbox::new();
+    sandbox.create("echo text > file; wardfs keygen $HOME/key");
+    let script = "wardfs run -- grep -q AGE-SECRET $HOME/key
+        WARDFS_KEY_FILE=$HOME/key wardfs run -- sh -c '! grep -q AGE-SECRET $HOME/key'";
+    sandbox.sh_in(&sandbox.root, script);
+}

@@ -35,8 +35,9 @@ pub fn bundle(client: &mut Client, path: &Path, how: Bundling, progress: Progres
     let path = &std::path::absolute(path).context(doing)?;
     check_is_replaceable(path).context(doing)?;
     let dir = path.parent().unwrap_or(path);
+    let directory = File::open(dir).context(doing)?;
     let draft = tempfile::Builder::new().prefix(".wardfs-bundle-").tempfile_in(dir);
-    let draft = draft.map_err(|error| std::io::Error::from(error.kind())).context(doing)?;
+    let draft = draft.context(doing)?;
     let Bundling { target, recipients, with_secrets, record_only } = how;
     let encrypted = !recipients.is_empty();
     let call =
@@ -55,7 +56,7 @@ pub fn bundle(client: &mut Client, path: &Path, how: Bundling, progress: Progres
     drop(out);
     draft.as_file().sync_all().context(doing)?;
     let file = draft.persist(path).map_err(std::io::Error::from).context(doing)?;
-    File::open(dir)?.sync_all()?;
+    directory.sync_all()?;
     Ok(Sent::of(&manifest, Departed::Sent, file.metadata()?.len(), encrypted))
 }
 

@@ -18,7 +18,7 @@ use crate::api::wire::{self, Tag};
 use crate::api::{Emit, Emitted, Receive, Received};
 use crate::client::{Client, Part};
 use crate::config::WorkspaceConfig;
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::{Digest, Seq};
 use crate::transfer::{Blob, Manifest, Need, Supply};
@@ -108,10 +108,16 @@ fn receive(
                 if need == Need::Last {
                     progress(done, digests.len() as u64);
                 }
-                Ok(wire::write_frame(&mut out, Tag::Bytes, blob.as_bytes())?)
+                wire::write_frame(&mut out, Tag::Bytes, blob.as_bytes()).map_err(daemon_ended)
             })?;
-            wire::write_frame(&mut out, Tag::Bytes, &[])?;
-            Ok(out.flush()?)
+            wire::write_frame(&mut out, Tag::Bytes, &[])
+                .and_then(|()| out.flush())
+                .map_err(daemon_ended)
         }
     })
+}
+
+fn daemon_ended(_: std::io::Error) -> Error {
+    Error::new(Reason::DaemonUnavailable, "the daemon ended before it had all")
+        .hint("nothing has changed, so try again")
 }

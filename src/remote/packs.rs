@@ -18,7 +18,7 @@ use crate::transfer::{Blob, MAX_BLOB, Need, Supply, Take, require};
 const FULL_PACK: usize = 4 << 20;
 const MAX_PACK: usize = FULL_PACK + MAX_BLOB + FRAME_HEADER as usize;
 /// Sending this much again costs less than reading the indexes would.
-const SMALL_PUSH: usize = 256 << 10;
+const SMALL_PUSH: usize = 768 << 10;
 const PACKS_AT_ONCE: usize = 4;
 const INDEXES_AT_ONCE: usize = 16;
 

@@ -28,8 +28,9 @@ const SYSTEM_SECRETS: [&str; 6] = [
     "/var/lib/incus/unix.socket",
     "/var/snap/lxd/common/lxd/unix.socket",
 ];
-/// Each names a socket, or a directory of them, that acts with the user's full rights.
-const SOCKET_VARIABLES: [&str; 4] = ["XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "DOCKER_HOST", "TMUX"];
+/// Each names a key, or a socket or a directory of them that acts with the user's full rights.
+const COVERED_VARIABLES: [&str; 5] =
+    ["XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "DOCKER_HOST", "TMUX", "WARDFS_KEY_FILE"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Layer {
@@ -250,13 +251,13 @@ impl<'a> Layout<'a> {
 }
 
 fn secrets(store: &Path) -> impl Iterator<Item = PathBuf> {
-    let socket = |variable| {
+    let path_in = |variable| {
         let value = env::var(variable).ok()?;
         let path = value.trim_start_matches("unix://").split(',').next()?;
         Some(PathBuf::from(path)).filter(|path| path.is_absolute())
     };
     let default_store = xdg_dir("XDG_DATA_HOME", ".local/share").map(|dir| dir.join("wardfs"));
     let stores = [store.to_owned()].into_iter().chain(default_store);
-    let sockets = SOCKET_VARIABLES.into_iter().filter_map(socket);
-    stores.chain(sockets).chain(SYSTEM_SECRETS.map(PathBuf::from)).chain(home_dir::credentials())
+    let named = COVERED_VARIABLES.into_iter().filter_map(path_in);
+    stores.chain(named).chain(SYSTEM_SECRETS.map(PathBuf::from)).chain(home_dir::credentials())
 }

@@ -166,7 +166,8 @@ fn a_manifest_that_lies_is_refused() {
     let step = r#"{"number":1,"task_id":null,"agent":"a","began":0,"ended":null}"#;
     let [step, approval] = [("step", step), ("approval", "{}")]
         .map(|(kind, json)| blobs.piece(&[(kind, "00000000000000000000", Some(json))]));
-    let lies: [(&str, &dyn Fn(&mut Manifest)); 8] = [
+    type Lie<'a> = &'a dyn Fn(&mut Manifest);
+    let lies: [(&str, Lie); 8] = [
         ("id is malformed", &|it| it.identity.id = "../../../../etc/x".into()),
         ("name is malformed", &|it| it.identity.name = "../x".into()),
         ("match their hashes", &|it| it.identity.name = "renamed".into()),
