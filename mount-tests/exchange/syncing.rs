@@ -103,3 +103,12 @@ fn a_root_that_is_gone_or_was_never_there_is_named() {
     let refused = ward.try_sh_in(&ward.dir, "wardfs create empty; wardfs -w empty apply");
     assert!(refused.code == Some(2) && refused.stderr.contains("has no root"), "{refused}");
 }
+
+#[test]
+fn exclude_reaches_into_a_repository_only_by_naming_it() {
+    let seed = "git init -q; mkdir db; touch db/x; echo 1 > a; git add a; git commit -qm one
+        git branch db/old";
+    let ward = Sandbox::configured(r#"exclude: [db, "[0-9a-f][0-9a-f]", .git/hooks]"#, seed);
+    ward.user("git branch db/new; wardfs sync");
+    ward.sh("git fsck; git rev-parse db/old db/new; fails test -e db; fails test -e .git/hooks");
+}

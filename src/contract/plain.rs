@@ -44,7 +44,7 @@ impl Plain {
 
     /// The root as a workspace made from it would be.
     pub fn root(root: &RawPath, exclude: &[String]) -> Result<Self> {
-        let exclude = Some(Patterns::new(exclude)?);
+        let exclude = Some(Patterns::excluding(exclude)?);
         Ok(Self { top: root.as_path().into(), exclude, ..Self::host(None) })
     }
 

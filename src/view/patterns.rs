@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern, names};
 use crate::error::Result;
 
 /// A gitignore-style list, in which `./a` means `/a`.
@@ -13,6 +13,7 @@ pub struct Patterns {
     literals: HashMap<Vec<u8>, Vec<usize>>,
     /// Positions of the others.
     globs: Vec<usize>,
+    spares_repositories: bool,
 }
 
 impl Patterns {
@@ -27,6 +28,18 @@ impl Patterns {
             list.all.push(pattern);
         }
         Ok(list)
+    }
+
+    /// For `exclude`. Only a pattern that names `.git` reaches into one: `db` is not meant for
+    /// `.git/objects/db`.
+    pub fn excluding(patterns: &[String]) -> Result<Self> {
+        Ok(Self { spares_repositories: true, ..Self::new(patterns)? })
+    }
+
+    fn reaches(&self, pattern: &Pattern, path: &[u8]) -> bool {
+        !self.spares_repositories
+            || !names(path).rev().skip(1).any(|name| name == b".git")
+            || pattern.parts.iter().any(|part| part.name() == Some(b".git"))
     }
 
     /// Whether the list takes in the path itself. Its ancestors are not consulted.
@@ -53,7 +66,8 @@ impl Patterns {
         };
         let literal = self.literals.get(path);
         let literal = literal.and_then(|at| last_of(at, &|pattern| is_dir || !pattern.dirs_only));
-        let at = literal.max(last_of(&self.globs, &|pattern| pattern.matches(path, is_dir)))?;
+        let fits = |pattern: &Pattern| pattern.matches(path, is_dir) && self.reaches(pattern, path);
+        let at = literal.max(last_of(&self.globs, &fits))?;
         Some((at, self.all.get(at)?))
     }
 

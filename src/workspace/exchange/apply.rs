@@ -41,7 +41,7 @@ struct FromWorkspace<'a> {
 
 impl Workspace {
     pub fn apply(self: &Arc<Self>, options: &ApplyOptions, origin: &Arc<Origin>) -> Result<Merged> {
-        let (path, exclude) = (self.root()?, Patterns::new(&self.config().exclude)?);
+        let (path, exclude) = (self.root()?, Patterns::excluding(&self.config().exclude)?);
         let _alone = self.exchanging.lock();
         self.finish_writing()?;
         let (base, now) = (self.at(Some("base"))?, self.at(options.at.as_deref())?);

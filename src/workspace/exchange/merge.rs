@@ -52,7 +52,7 @@ impl Workspaces {
             theirs = fork.at(Some(&format!("@{seq}")))?;
         }
         let (exclude, secrets) =
-            (Patterns::new(&parent.config().exclude)?, fork.config().view.secrets.clone());
+            (Patterns::excluding(&parent.config().exclude)?, fork.config().view.secrets.clone());
         let mut incoming =
             FromFork { shared: shared.tree(), theirs: theirs.tree(), forked_at, exclude, secrets };
         let payload = Payload::default()

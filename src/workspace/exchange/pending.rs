@@ -38,7 +38,7 @@ impl Workspace {
         chosen.retain(differs);
         let all = chosen.iter().map(|change| change.path.clone()).collect();
         let (exclude, tops) = (
-            Patterns::new(&config.exclude)?,
+            Patterns::excluding(&config.exclude)?,
             BTreeSet::from_iter(named.iter().map(RawPath::as_path)),
         );
         chosen.retain(|change| {

@@ -37,7 +37,7 @@ struct FromRoot<'a, 'b> {
 
 impl Workspace {
     pub fn sync(&self, options: MergeOptions, vet: Vet, origin: &Arc<Origin>) -> Result<Merged> {
-        let (path, exclude) = (self.root()?, Patterns::new(&self.config().exclude)?);
+        let (path, exclude) = (self.root()?, Patterns::excluding(&self.config().exclude)?);
         let _alone = self.exchanging.lock();
         self.finish_writing()?;
         let (base, tree) = self.present_base()?;

@@ -56,7 +56,8 @@ impl Workspace {
         let (parts, payload) = self.choose(what, &self.timeline()?)?;
         let (step, agent) = (number(&payload, "step"), text(&payload, "agent").map(str::to_owned));
         let kind = if matches!(what, Undoing::LastUndo) { kind::REDO } else { kind::UNDO };
-        let mut reverse = Reverse { parts, exclude: Patterns::new(&self.config().exclude)?, view };
+        let mut reverse =
+            Reverse { parts, exclude: Patterns::excluding(&self.config().exclude)?, view };
         let how = Reception { kind, payload, options, from: &self.identity.name, origin };
         Ok(Merged { step, agent, ..self.receive(&mut reverse, how)?.0 })
     }

@@ -79,7 +79,7 @@ pub fn run(
     let top = OpenDir { file, ino: Ino::TOP, path: RawPath::default(), standing: view.top() };
     let pool = Pool::new(Job::Top(Arc::new(top)));
     let (found, linked, result) = Default::default();
-    let (tree, exclude) = (listed.tree, Patterns::new(&listed.config.exclude)?);
+    let (tree, exclude) = (listed.tree, Patterns::excluding(&listed.config.exclude)?);
     let next_ino = (Ino::TOP.0 + 1).into();
     let import =
         Import { store, tree, root, exclude, view, skipped, next_ino, found, linked, result, pool };
