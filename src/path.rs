@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A path on the host, or one relative to a workspace's top (which is the empty path).
@@ -74,6 +75,28 @@ impl RawPath {
             "." => Self::default(),
             _ => Self(percent_encoding::percent_decode_str(text).collect()),
         }
+    }
+}
+
+/// Some paths with all that is beneath them. A question costs the same however many they are.
+pub struct Subtrees<'a> {
+    tops: HashSet<&'a Path>,
+    ways: HashSet<&'a Path>,
+}
+
+impl<'a> Subtrees<'a> {
+    pub fn new(tops: impl IntoIterator<Item = &'a RawPath>) -> Self {
+        let tops = HashSet::from_iter(tops.into_iter().map(RawPath::as_path));
+        Self { ways: tops.iter().flat_map(|top| top.ancestors()).collect(), tops }
+    }
+
+    pub fn contain(&self, path: &RawPath) -> bool {
+        !self.tops.is_empty() && path.as_path().ancestors().any(|above| self.tops.contains(above))
+    }
+
+    /// Whether one of them begins at or beneath `path`.
+    pub fn begin_within(&self, path: &RawPath) -> bool {
+        self.ways.contains(path.as_path())
     }
 }
 

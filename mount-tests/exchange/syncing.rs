@@ -112,3 +112,15 @@ fn exclude_reaches_into_a_repository_only_by_naming_it() {
     ward.user("git branch db/new; wardfs sync");
     ward.sh("git fsck; git rev-parse db/old db/new; fails test -e db; fails test -e .git/hooks");
 }
+
+#[test]
+fn many_objects_that_both_sides_built_get_one_note_and_a_tracked_one_conflicts() {
+    let build = |who: &str| format!(r"for n in $(seq 300); do printf '\0{who}' > $n.o; done");
+    let ward = Sandbox::mounted("git init -q; echo '*.o' > .gitignore");
+    ward.sh(&build("agent"));
+    ward.user(&build("user"));
+    let Merged { notes, .. } = ward.json(&["sync"]);
+    assert!(notes.len() == 1 && notes[0].contains("299"), "{notes:?}");
+    ward.user("git add -f 77.o");
+    assert_eq!(ward.conflicts(&["sync"]), ["77.o"]);
+}

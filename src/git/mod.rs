@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Stdio};
 
 pub use self::checkout::{OutsideRepository, check_confinable, checkout_top};
-use crate::path::RawPath;
+use crate::path::{RawPath, Subtrees};
 
-const PATHS_PER_CALL: usize = 256;
+/// Git tries each on every file, so for more it is asked to list all.
+const MOST_PATHSPECS: usize = 256;
 
 /// Git without the environment and configuration of the user or the system.
 pub fn command() -> Command {
@@ -29,19 +30,18 @@ pub fn tracked(root: &RawPath, paths: &[RawPath]) -> BTreeSet<RawPath> {
         let repository = path.ancestors().skip(1).find(is_repository).unwrap_or("".as_ref());
         by_repository.entry(repository.into()).or_default().extend(path.strip_prefix(repository));
     }
-    let mut tracked = BTreeSet::new();
+    let (mut tracked, wanted) = (BTreeSet::new(), Subtrees::new(paths));
     for (repository, paths) in &by_repository {
-        for paths in paths.chunks(PATHS_PER_CALL) {
-            let listed = command()
-                .args(["--literal-pathspecs", "ls-files", "-z", "--"])
-                .args(paths)
-                .current_dir(root.as_path().join(repository.as_path()))
-                .stdin(Stdio::null())
-                .output();
-            let listed = listed.map(|output| output.stdout).unwrap_or_default();
-            let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-            tracked.extend(names.map(|name| repository.join(name)));
-        }
+        let listed = command()
+            .args(["--literal-pathspecs", "ls-files", "-z", "--"])
+            .args(if paths.len() <= MOST_PATHSPECS { &paths[..] } else { &[] })
+            .current_dir(root.as_path().join(repository.as_path()))
+            .stdin(Stdio::null())
+            .output();
+        let listed = listed.map(|output| output.stdout).unwrap_or_default();
+        let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        let names = names.map(|name| repository.join(name));
+        tracked.extend(names.filter(|path| paths.len() <= MOST_PATHSPECS || wanted.contain(path)));
     }
     tracked
 }

@@ -8,7 +8,7 @@ use crate::error::{Context, Error, Reason, Result};
 use crate::merge::git::Comparison;
 use crate::merge::{Ignored, repository_of};
 use crate::patch;
-use crate::path::RawPath;
+use crate::path::{RawPath, Subtrees};
 use crate::store::{Inode, Item};
 use crate::view::{Class, View};
 use crate::workspace::{Held, confined};
@@ -49,7 +49,7 @@ pub fn diff(
             return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
         }
     }
-    let (mut files, mut in_git) = (Vec::new(), Vec::new());
+    let (mut files, mut in_git, chosen) = (Vec::new(), Vec::new(), Subtrees::new(options.paths));
     for change in from.changes_to(to, options.paths)? {
         if let Some(view) = options.view
             && confined::class_of_change(view, [from.tree(), to.tree()], &change)? == Class::Hidden
@@ -61,12 +61,9 @@ pub fn diff(
         };
         let (old, new) = (side(change.before), side(change.after));
         let file = Changed { path: change.path, old, new, renamed: None };
-        let is_chosen =
-            options.paths.is_empty() || options.paths.iter().any(|p| file.path.is_within(p));
+        let is_chosen = options.paths.is_empty() || chosen.contain(&file.path);
         if is_chosen && file.differs() {
-            let is_left_out = |git: &RawPath| {
-                *git != file.path && !options.paths.iter().any(|p| p.is_within(git))
-            };
+            let is_left_out = |git: &RawPath| *git != file.path && !chosen.begin_within(git);
             match repository_of(&file.path).filter(is_left_out) {
                 Some(_) => in_git.push(file.path),
                 None => files.push(file),

@@ -1,5 +1,7 @@
 //! Goes through the changed paths, and merges their shape: what is a directory, a file or gone.
 
+use std::collections::BTreeSet;
+
 use super::git::{self, Unconfined};
 use super::ignored::Ignored;
 use super::leaf::pick;
@@ -30,6 +32,9 @@ struct Walk<'a, 'b> {
     merge: Merge<'a>,
     rules: Rules<'b>,
     unconfined: Unconfined,
+    changed: &'b [RawPath],
+    /// Those of `changed` that git tracks in the root, once that has been asked.
+    tracked: Option<BTreeSet<RawPath>>,
 }
 
 /// A path, with the changed paths at and beneath it, in order.
@@ -50,7 +55,8 @@ impl Merge<'_> {
     pub fn run(self, mut changed: Vec<RawPath>, rules: Rules) -> Result<Outcome> {
         changed.sort_unstable_by(|a, b| a.components().cmp(b.components()));
         changed.dedup();
-        let mut walk = Walk { merge: self, rules, unconfined: Unconfined::default() };
+        let unconfined = Unconfined::default();
+        let mut walk = Walk { merge: self, rules, unconfined, changed: &changed, tracked: None };
         let top = RawPath::default();
         walk.children(Node { path: &top, changed: &changed, is_in_ignored: false })?;
         walk.merge.keep_links_together()?;
@@ -166,7 +172,10 @@ impl Walk<'_, '_> {
                 continue;
             }
             let is_text = !is_dir && merge.is_text(&ours)? && merge.is_text(&theirs)?;
-            let tracked = |root| !crate::git::tracked(root, std::slice::from_ref(path)).is_empty();
+            let tracked = |root| {
+                let ask = || crate::git::tracked(root, self.changed);
+                self.tracked.get_or_insert_with(ask).contains(path)
+            };
             if is_text || merge.terms.root.is_some_and(tracked) {
                 return Ok(false);
             }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::inode::{Ino, Inode, Link, Name};
 use super::tree::{Frozen, Tree};
 use crate::error::Result;
-use crate::path::RawPath;
+use crate::path::{RawPath, Subtrees};
 
 /// What stands at a path.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,9 +84,9 @@ fn compare<'a>(
     within: &[RawPath],
     touched: impl Fn(&RawPath, Ino) -> Option<&'a BTreeSet<Name>>,
 ) -> Result<Vec<Change>> {
-    let is_wanted = |path: &RawPath| {
-        within.is_empty() || within.iter().any(|top| path.is_within(top) || top.is_within(path))
-    };
+    let chosen = Subtrees::new(within);
+    let is_wanted =
+        |path: &RawPath| within.is_empty() || chosen.contain(path) || chosen.begin_within(path);
     let top = |inode| Some(Item { dir: Ino::TOP, ino: Ino::TOP, inode });
     let (top_before, top_after) = (top(before.inode(Ino::TOP)?), top(after.inode(Ino::TOP)?));
     let mut pending =

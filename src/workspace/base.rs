@@ -10,7 +10,7 @@ use super::facts::Fact;
 use super::graft::{Graft, Scion};
 use super::state::{Commit, State};
 use crate::error::Result;
-use crate::path::RawPath;
+use crate::path::{RawPath, Subtrees};
 use crate::store::{Change, Frozen, IMPORT_SEQ, Seq, Suspects, TreeId, changes};
 
 /// With more differences than this, base keeps its older anchor.
@@ -90,7 +90,8 @@ impl State {
     pub fn base_as_at(&self, seq: Seq, within: &[RawPath]) -> Result<Vec<Scion>> {
         let [now, then] = [self.head, seq].map(|seq| self.store.frozen(self.id.base(), seq));
         let mut changes = changes(now, then, within)?;
-        changes.retain(|c| within.is_empty() || within.iter().any(|top| c.path.is_within(top)));
+        let chosen = Subtrees::new(within);
+        changes.retain(|change| within.is_empty() || chosen.contain(&change.path));
         Ok(changes.into_iter().map(|change| Scion::of(change.path, change.after)).collect())
     }
 

@@ -9,7 +9,7 @@ use crate::api::RolledBack;
 use crate::audit::{Origin, Payload, kind};
 use crate::config::Class;
 use crate::error::{Error, Reason, Result};
-use crate::path::RawPath;
+use crate::path::{RawPath, Subtrees};
 use crate::reference::snapshot_id;
 use crate::store::catalog::Cause;
 use crate::store::{Change, Frozen, Item, Tree};
@@ -76,11 +76,10 @@ impl Workspace {
                 return Err(Error::new(Reason::UnknownPath, cause).hint("check its spelling"));
             }
         }
-        let is_chosen = |path: &RawPath| {
-            options.paths.is_empty() || options.paths.iter().any(|p| path.is_within(p))
-        };
+        let (chosen, present_then) = (Subtrees::new(&options.paths), Subtrees::new(present_then));
+        let is_chosen = |path: &RawPath| options.paths.is_empty() || chosen.contain(path);
         let mut changes = target.changes_from(now, &options.paths)?;
-        changes.retain(|c| is_chosen(&c.path) || present_then.iter().any(|p| p.is_within(&c.path)));
+        changes.retain(|c| is_chosen(&c.path) || present_then.begin_within(&c.path));
         if let Some(agent) = &options.agent {
             confined::check_writable(state.policy.view_of(agent), [now, then], &changes)?;
             let sides = changes.iter().map(|Change { path, before, after }| {

@@ -80,7 +80,8 @@ fn report(outcome: &Outcome, options: MergeOptions, direction: Direction) -> Mer
     let repositories =
         BTreeSet::from_iter(edits.iter().filter_map(|edit| repository_of(&edit.path)));
     let [we, _] = direction.sides();
-    let left = outcome.left.iter().map(|path| {
+    let left = outcome.left.first().map(|first| {
+        let path = super::import::and_more(first, outcome.left.len());
         format!("Left {path} as {we} has it: git ignores it, and both sides changed it.")
     });
     Merged {

@@ -7,7 +7,7 @@ use super::{ApplyOptions, differs, sides};
 use crate::error::{Error, Reason, Result};
 use crate::merge::git::Comparison;
 use crate::merge::{Ignored, repository_of};
-use crate::path::RawPath;
+use crate::path::{RawPath, Subtrees};
 use crate::store::{Change, Inode, Tree};
 use crate::view::Patterns;
 use crate::workspace::{Held, Workspace, Workspaces};
@@ -37,18 +37,14 @@ impl Workspace {
         let mut chosen = base.changes_to(now, named)?;
         chosen.retain(differs);
         let all = chosen.iter().map(|change| change.path.clone()).collect();
-        let (exclude, tops) = (
-            Patterns::excluding(&config.exclude)?,
-            BTreeSet::from_iter(named.iter().map(RawPath::as_path)),
-        );
+        let (exclude, tops) = (Patterns::excluding(&config.exclude)?, Subtrees::new(named));
         chosen.retain(|change| {
             // A socket or a device means nothing elsewhere, or too much.
             let travels = |new: &Inode| {
                 !matches!(new.file_type(), libc::S_IFSOCK | libc::S_IFCHR | libc::S_IFBLK)
             };
             let is_dir = sides(change).into_iter().flatten().any(Inode::is_dir);
-            (named.is_empty()
-                || change.path.as_path().ancestors().any(|above| tops.contains(above)))
+            (named.is_empty() || tops.contain(&change.path))
                 && sides(change)[1].is_none_or(travels)
                 && !exclude.covers(&change.path, is_dir)
         });

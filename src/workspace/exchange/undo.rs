@@ -13,7 +13,7 @@ use crate::error::{Error, Reason, Result};
 use crate::merge::{
     Direction, Edit, Merge, Outcome, Overlay, Rules, Stored, Terms, repository_of, same,
 };
-use crate::path::{Printable, RawPath};
+use crate::path::{Printable, RawPath, Subtrees};
 use crate::store::{Change, Frozen, IMPORT_SEQ, changes};
 use crate::view::{Class, Patterns, View};
 use crate::workspace::tasks::Step;
@@ -148,10 +148,8 @@ impl Workspace {
         for Segment { from, to, paths } in segments.into_iter().rev() {
             let [before, after] = [from, to].map(|seq| self.at(Some(&format!("@{seq}"))));
             let (before, after) = (before?, after?);
-            let tops = std::collections::BTreeSet::from_iter(paths.iter().map(RawPath::as_path));
-            let is_wanted = |path: &RawPath| {
-                tops.is_empty() || path.as_path().ancestors().any(|top| tops.contains(top))
-            };
+            let tops = Subtrees::new(&paths);
+            let is_wanted = |path: &RawPath| paths.is_empty() || tops.contain(path);
             let changed = before
                 .changes_to(&after, &[])?
                 .into_iter()
@@ -207,9 +205,10 @@ impl Incoming for Reverse<'_> {
         all.left.sort();
         all.left.dedup();
         all.notes.dedup();
+        let left = Subtrees::new(&all.left);
         all.edits = Vec::from_iter(edits.into_values().filter(|edit| {
             (edit.link.is_some() || !same(edit.old.as_ref(), edit.new.as_ref()))
-                && !all.left.iter().any(|left| edit.path.is_within(left))
+                && !left.contain(&edit.path)
         }));
         self.check_is_allowed(now)?;
         Ok(Plan { outcome: all, ..Plan::default() })
