@@ -137,7 +137,8 @@ fn ignored_files_come_only_when_named_or_asked_for_and_excluded_ones_never() {
     assert_eq!((merged.changes.len(), merged.ignored), (1, 3));
     assert_eq!(ward.merged(&["apply", "out/x"]), ["A out/x"]);
     assert_eq!(ward.merged(&["apply", "--ignored"]), ["A a.o", "A out/y"]);
-    assert!(ward.merged(&["apply", "cache"]).is_empty());
+    let Merged { changes, notes, .. } = ward.json(&["apply", "cache"]);
+    assert!(changes.is_empty() && notes[0].contains("`exclude`"), "{notes:?}");
     ward.user("fails test -e cache; mkdir cache; touch cache/mine");
     assert!(ward.merged(&["sync"]).is_empty());
 }
@@ -148,6 +149,21 @@ fn a_program_does_not_arrive_setuid() {
     ward.sh("echo > tool; chmod 6755 tool");
     ward.run(&["apply"]);
     assert_eq!(ward.user("stat -c %a tool"), "755\n");
+}
+
+#[test]
+fn picking_a_directory_brings_nothing_that_was_declined_or_held_back() {
+    let ward =
+        Sandbox::mounted("mkdir .claude d gone kept; echo old | tee d/x gone/y kept/z to-dir");
+    ward.sh("chmod 700 .claude d; echo new | tee .claude/settings.json d/x; rm -r gone kept to-dir
+        touch kept; mkdir to-dir; touch to-dir/in");
+    // They are .claude, d, d/x, gone/y, kept, kept/z, to-dir and to-dir/in.
+    let said = ward.user(r"printf '%s\n' y y n y y n n y | wardfs apply -i 2>&1");
+    assert!(said.contains("settings.json was held back"), "{said}");
+    let left = ward.user("stat -c %a d; ls -A . .claude | xargs; cat d/x kept/z to-dir");
+    assert_eq!(left, "700\n.: .claude d kept to-dir .claude:\nold\nold\nold\n");
+    ward.run(&["apply", ".", ".claude/settings.json"]);
+    ward.assert_sides_are_equal();
 }
 
 #[test]

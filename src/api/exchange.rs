@@ -12,6 +12,8 @@ calls! {
         target: Target,
         /// None means all.
         paths: Vec<RawPath>,
+        /// Of the paths that a dry run lists, those to leave out.
+        declined: Vec<RawPath>,
         /// Includes the paths that git ignores.
         ignored: bool,
         /// The state to apply, if not the present one. No sync or apply may have come since.

@@ -26,7 +26,8 @@ impl Serve for Apply {
         let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
         let workspace = daemon.workspace(&self.target)?;
         let paths = daemon.resolve(&workspace, &self.target, &self.paths)?;
-        let options = ApplyOptions { paths, ignored: self.ignored, at: self.at, merge: options };
+        let Apply { declined, ignored, at, .. } = self;
+        let options = ApplyOptions { paths, declined, ignored, at, merge: options };
         workspace.apply(&options, &client.origin()?)
     }
 }

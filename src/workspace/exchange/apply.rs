@@ -23,6 +23,7 @@ use crate::workspace::{Held, Workspace};
 pub struct ApplyOptions {
     /// None means all.
     pub paths: Vec<RawPath>,
+    pub declined: Vec<RawPath>,
     /// Includes the paths that git ignores.
     pub ignored: bool,
     /// The state to apply, if not the present one.
@@ -56,7 +57,7 @@ impl Workspace {
         };
         let edition = self.state.lock().base.edition;
         let mut clean = self.clean_directories(edition)?;
-        let (merged, outcome) =
+        let (mut merged, outcome) =
             self.write_root(&mut source, &options.paths, options.merge, origin)?;
         if !merged.dry_run && merged.conflicts.is_empty() && !outcome.agreed.is_empty() {
             outcome.agreed.iter().for_each(|(path, _)| clean.doubt(path));
@@ -66,6 +67,10 @@ impl Workspace {
             });
             self.remember_clean(clean, &Clean::default());
         }
+        let excluded = options.paths.iter().filter(|path| exclude.covers(path, true));
+        merged
+            .notes
+            .extend(excluded.map(|path| format!("Left out {path}: it is under `exclude`.")));
         Ok(Merged { ignored: pending.ignored, at: Some(now.seq), ..merged })
     }
 }
@@ -89,7 +94,7 @@ impl ToRoot for FromWorkspace<'_> {
             self.changed.iter().cloned().partition(|path| root.skipped.covers(path));
         let mut outcome = Merge::new(base, root, theirs, terms).run(changed, rules)?;
         outcome.notes.extend(skipped.first().map(|first| {
-            format!("Left out {first}: in the root that is another mount, the store or a link to a repository.")
+            format!("Left out {first}: in the root that is another mount, the store, a link to a repository or a name that apply reserves.")
         }));
         // A program that runs as its owner is more than a file's contents.
         for edit in &mut outcome.edits {

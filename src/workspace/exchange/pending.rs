@@ -48,6 +48,7 @@ impl Workspace {
                 && sides(change)[1].is_none_or(travels)
                 && !exclude.covers(&change.path, is_dir)
         });
+        leave_out(&options.declined, &mut chosen);
         let mut ignored = 0;
         if !options.ignored {
             let outside = chosen.iter().filter(|change| repository_of(&change.path).is_none());
@@ -63,6 +64,21 @@ impl Workspace {
         }
         Ok(Pending { all, chosen, ignored: ignored as u64 })
     }
+}
+
+/// Drops the declined changes, and those that cannot be made without them.
+fn leave_out(declined: &[RawPath], changes: &mut Vec<Change>) {
+    let mut whole = BTreeSet::from_iter(declined);
+    // Of a directory that stays one, only the mode was declined.
+    changes.retain(|change| {
+        let stays_dir = sides(change).into_iter().all(|side| side.is_some_and(Inode::is_dir));
+        !(stays_dir && repository_of(&change.path).is_none() && whole.remove(&change.path))
+    });
+    let whole = Subtrees::new(whole);
+    changes.retain(|change| {
+        let is_leaf = sides(change)[1].is_some_and(|new| !new.is_dir());
+        !(whole.contain(&change.path) || is_leaf && whole.begin_within(&change.path))
+    });
 }
 
 impl Workspaces {

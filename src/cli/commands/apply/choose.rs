@@ -13,7 +13,9 @@ use crate::path::RawPath;
 const QUESTION: &str =
     "Apply it? [y]es, [n]o, [d]iff, [a]ll the rest, [s]kip the rest, [q]uit with none: ";
 
-/// Narrows the call to what the user picks, in the state that they saw. False if that is nothing.
+/// Narrows the call to what the user picks, in the state that they saw. False if they quit.
+///
+/// It names nothing: naming a directory would bring all that is in it, even what is held back.
 pub fn narrow(call: &mut Apply, context: &mut Context) -> Result<bool> {
     // With a side preferred, the files that conflict are listed too.
     let prefer = call.prefer.or(Some(crate::api::Side::Theirs));
@@ -25,12 +27,11 @@ pub fn narrow(call: &mut Apply, context: &mut Context) -> Result<bool> {
         .unwrap_or_default();
     call.at = offer.at.map(|seq| format!("@{seq}"));
     let files = offer.changes.iter().map(|change| (&change.path, Some(change.status)));
-    let offered = files.chain(offer.repositories.iter().map(|path| (path, None)));
+    let mut offered = files.chain(offer.repositories.iter().map(|path| (path, None)));
 
-    let (mut answers, mut chosen) = (io::stdin().lock().lines(), Vec::new());
-    let (mut out, mut takes_the_rest) = (Output::stderr(), false);
-    for (path, status) in offered {
-        while !takes_the_rest {
+    let (mut answers, mut out) = (io::stdin().lock().lines(), Output::stderr());
+    'asking: while let Some((path, status)) = offered.next() {
+        loop {
             match status {
                 Some(status) => change_line(&mut out, status, path)?,
                 None => out.line(format_args!("The commits and branches in {path}"))?,
@@ -39,10 +40,13 @@ pub fn narrow(call: &mut Apply, context: &mut Context) -> Result<bool> {
             write!(io::stderr(), "{QUESTION}")?;
             let Some(answer) = answers.next().transpose()? else { return Ok(false) };
             match answer.trim().to_lowercase().as_str() {
-                "y" | "yes" => chosen.push(root.join(path)),
-                "n" | "no" => {}
-                "a" | "all" => takes_the_rest = true,
-                "s" | "skip" => return Ok(finish(call, chosen)),
+                "y" | "yes" => {}
+                "n" | "no" => call.declined.push(path.clone()),
+                "a" | "all" => break 'asking,
+                "s" | "skip" => {
+                    call.declined.push(path.clone());
+                    call.declined.extend(offered.by_ref().map(|(path, _)| path.clone()));
+                }
                 "q" | "quit" => return Ok(false),
                 "d" | "diff" => {
                     show(call, root.join(path), context, &mut out)?;
@@ -52,14 +56,8 @@ pub fn narrow(call: &mut Apply, context: &mut Context) -> Result<bool> {
             }
             break;
         }
-        chosen.extend(takes_the_rest.then(|| root.join(path)));
     }
-    Ok(finish(call, chosen))
-}
-
-fn finish(call: &mut Apply, chosen: Vec<RawPath>) -> bool {
-    call.paths = chosen;
-    !call.paths.is_empty()
+    Ok(true)
 }
 
 fn show(call: &Apply, path: RawPath, context: &Context, out: &mut Output) -> Result<()> {

@@ -56,7 +56,7 @@ pub fn run(
         return merging::report(context, &merged, &words);
     }
     let paths = paths.iter().map(RawPath::from).collect();
-    let mut call = Apply { target, paths, ignored, at: None, prefer, dry_run };
+    let mut call = Apply { target, paths, ignored, prefer, dry_run, ..Apply::default() };
     let merged = match !interactive || choose::narrow(&mut call, context)? {
         true => context.call(call)?,
         false => crate::api::Merged { dry_run, ..Default::default() },
