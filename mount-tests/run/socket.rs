@@ -53,3 +53,15 @@ fn a_mounts_socket_shows_the_record_as_far_as_its_view_does() {
         WARDFS_SOCKET=$live exits 3 wardfs status"#,
     );
 }
+
+#[test]
+fn an_agents_undo_neither_removes_nor_names_a_hidden_file_that_came_later() {
+    in_project(
+        r#"wardfs run -- sh -c 'rm b; mkdir b; touch b/x'; wardfs apply; echo KEY=1 > b/.env
+        inside <<'END'
+        exits 3 wardfs undo --theirs &> /tmp/said; has 'may not write' < /tmp/said
+        fails grep -F .env /tmp/said
+END
+        wardfs apply; is KEY=1 cat b/.env"#,
+    );
+}

@@ -53,7 +53,16 @@ impl Workspace {
         origin: &Arc<Origin>,
     ) -> Result<Merged> {
         let _alone = self.exchanging.lock();
-        let (parts, payload) = self.choose(what, &self.timeline()?)?;
+        let (parts, payload) = self.choose(what, &self.timeline()?).map_err(|error| {
+            // The owner is told which path, and that may be a hidden one.
+            match view.is_some() && error.reason() == Reason::UnknownRef {
+                true => {
+                    Error::new(Reason::UnknownRef, "the versions that this needs were reclaimed")
+                        .hint("`wardfs rollback REF PATH…` restores chosen paths")
+                }
+                false => error,
+            }
+        })?;
         let (step, agent) = (number(&payload, "step"), text(&payload, "agent").map(str::to_owned));
         let kind = if matches!(what, Undoing::LastUndo) { kind::REDO } else { kind::UNDO };
         let mut reverse =
@@ -210,7 +219,7 @@ impl Incoming for Reverse<'_> {
             (edit.link.is_some() || !same(edit.old.as_ref(), edit.new.as_ref()))
                 && !left.contain(&edit.path)
         }));
-        self.check_is_allowed(now)?;
+        self.check_is_allowed(now, &all.edits)?;
         Ok(Plan { outcome: all, ..Plan::default() })
     }
 
@@ -221,22 +230,20 @@ impl Incoming for Reverse<'_> {
 
 impl Reverse<'_> {
     /// Names no path, since it might be a hidden one.
-    fn check_is_allowed(&self, now: Frozen) -> Result<()> {
+    fn check_is_allowed(&self, now: Frozen, edits: &[Edit]) -> Result<()> {
         let Some(view) = self.view else { return Ok(()) };
-        for Part { before, after, changed } in &self.parts {
-            for (tree, path) in [before.tree(), after.tree(), now]
-                .into_iter()
-                .flat_map(|tree| changed.iter().map(move |path| (tree, path)))
-            {
-                if crate::workspace::session::class_at(view, tree, path)?
-                    .is_some_and(|class| class != Class::ReadWrite)
-                {
-                    return Err(Error::new(
-                        Reason::NotAllowed,
-                        "that would change a path which this agent may not write",
-                    )
-                    .hint("ask the operator to run it"));
-                }
+        let of_steps = self.parts.iter().flat_map(|Part { before, after, changed }| {
+            let trees = [before.tree(), after.tree(), now].into_iter();
+            trees.flat_map(move |tree| changed.iter().map(move |path| (tree, path)))
+        });
+        // With `--theirs`, the edits also remove what came later.
+        for (tree, path) in of_steps.chain(edits.iter().map(|edit| (now, &edit.path))) {
+            let class = crate::workspace::session::class_at(view, tree, path)?;
+            if class.is_some_and(|class| class != Class::ReadWrite) {
+                let cause = "that would change a path which this agent may not write";
+                return Err(
+                    Error::new(Reason::NotAllowed, cause).hint("ask the operator to run it")
+                );
             }
         }
         Ok(())
