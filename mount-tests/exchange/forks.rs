@@ -78,6 +78,8 @@ fn a_second_merge_brings_only_what_is_new_unless_the_first_was_rolled_back() {
 
     let refused = ward.try_run(&["-w", "fork", "merge", "demo"]);
     assert!(refused.code == Some(2) && refused.stderr.contains("not a fork of"), "{refused}");
+    ward.run(&["-w", "fork", "fork", "below"]);
+    assert!(ward.try_run(&["merge", "below"]).stderr.contains("wardfs -w fork merge below"));
 }
 
 #[test]
@@ -90,4 +92,47 @@ fn what_a_fork_synced_stays_the_users_and_its_secrets_stay_hidden() {
     assert_eq!(ward.sh("cat a; ls -A"), "trial\na\n");
     assert!(ward.merged(&["apply"]).is_empty());
     assert_eq!(ward.merged(&["sync"]), ["M a"]);
+}
+
+#[test]
+fn where_both_have_synced_only_the_forks_own_edits_are_merged() {
+    let ward = Sandbox::mounted("seq 9 | tee a b > c");
+    ward.sh("sed -i 7s/.*/parent/ c");
+    let fork = ward.fork("demo", "fork", &[]);
+    ward.user("sed -i 1s/.*/trial/ a b c; mkdir d; echo user > d/new; wardfs -w fork sync");
+    ward.user("sed -i '1s/.*/1/;9s/.*/user/' a c; wardfs sync");
+    ward.sh_in(&fork, "sed -i 5s/.*/fork/ a; sed -i 1s/.*/fork/ b d/new");
+    ward.user("wardfs merge fork; wardfs apply");
+    assert_eq!(
+        ward.user("for name in a b c d/new; do xargs < $name; done"),
+        "1 2 3 4 fork 6 7 8 user\nfork 2 3 4 5 6 7 8 9\n1 2 3 4 5 6 parent 8 user\nfork\n"
+    );
+    ward.assert_sides_are_equal();
+}
+
+#[test]
+fn a_users_edit_that_loses_in_a_merge_is_not_overwritten_by_the_next_apply() {
+    let ward = Sandbox::mounted("echo 0 > a; mkdir d");
+    ward.fork("demo", "fork", &[]);
+    ward.sh("rmdir d; echo agent | tee a d");
+    ward.user("echo user | tee a d/new; wardfs -w fork sync; wardfs merge fork --ours");
+    assert_eq!(ward.conflicts(&["apply"]), ["a", "d"]);
+}
+
+#[test]
+fn a_commit_that_a_fork_synced_and_the_user_dropped_does_not_come_back() {
+    for meanwhile in ["", "wardfs sync"] {
+        let ward = Sandbox::mounted("git init -q; echo 0 > a; git add a; git commit -qm first");
+        let fork = ward.fork("demo", "fork", &[]);
+        ward.user(
+            "echo 1 > a; git commit -qam trial; wardfs -w fork sync; git reset -q --hard HEAD~",
+        );
+        ward.sh_in(&fork, "touch new");
+        ward.user(&format!("{meanwhile}\nwardfs merge fork; wardfs apply; wardfs sync"));
+        for side in [&ward.root, &ward.mnt] {
+            let said =
+                ward.sh_in(side, "git fsck --no-dangling; git log --format=%s; git status -s");
+            assert_eq!(said, "first\n?? new\n", "{meanwhile}");
+        }
+    }
 }

@@ -49,6 +49,8 @@ fn a_fresh_run_works_in_a_fork_and_says_which() {
     in_project(
         r#"fork=$(wardfs run --fresh --task fix/12 -- sh -c 'touch made; echo $WARDFS_WORKSPACE' 2> ~/said)
         has project-agent-fix-12- <<< $fork; has "merge $fork" < ~/said
-        fails wardfs run -- ls made; wardfs merge $fork; wardfs run -- ls made"#,
+        fails wardfs run -- ls made; wardfs merge $fork; wardfs run -- ls made
+        echo user > made; exits 125 wardfs run --fresh -- true 2> ~/said; has '-w project sync' < ~/said
+        is 1 grep -c project-agent <(wardfs list)"#,
     );
 }

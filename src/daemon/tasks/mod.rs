@@ -141,6 +141,8 @@ impl Daemon {
             options
                 .leader
                 .map_or_else(|| self.check_no_task_in_fork(&workspace, &agent.name), |_| Ok(()))?;
+        }
+        if options.fresh || policy.forks() {
             // In the parent, so that a conflict is settled once for all tasks.
             warnings.extend(sync(&workspace, origin)?);
             warnings.extend(self.gate_parent(&workspace, &agent, &options, origin)?);
@@ -154,6 +156,7 @@ impl Daemon {
         let mut unused = Unused { daemon: self, fork, origin };
         workspace.check_room_for_task(&lane)?;
         match &unused.fork {
+            None if parent.is_some() => {}
             None => warnings.extend(sync(&workspace, origin)?),
             Some(_) if options.leader.is_some() => {}
             Some((fork, parent)) => self.move_mounts_to_fork(parent, fork, &agent.name, origin)?,

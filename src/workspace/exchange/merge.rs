@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::receive::{Incoming, Plan, Reception};
-use super::{MergeOptions, differs, sides};
+use super::synced::Synced;
+use super::{MergeOptions, differs};
 use crate::api::Merged;
 use crate::audit::{Origin, Payload, kind};
 use crate::error::{Error, Reason, Result};
-use crate::merge::{Direction, Merge, Rules, Source, Stored, Terms, repository_of, same};
+use crate::merge::{Direction, Merge, Overlay, Rules, Stored, Terms};
 use crate::path::RawPath;
 use crate::store::catalog::{self, Cause, Parent};
 use crate::store::{Change, Frozen, IMPORT_SEQ, changes};
 use crate::view::Patterns;
-use crate::workspace::graft::Scion;
 use crate::workspace::{Held, Workspace, Workspaces};
 
 struct FromFork<'a> {
@@ -38,7 +38,12 @@ impl Workspaces {
             let forks = self.store.database().read(|db| catalog::forks(db, tree))?;
             let names = Vec::from_iter(forks.into_iter().map(|fork| fork.identity.name));
             let cause = format!("{} is not a fork of {}", fork.identity.name, parent.identity.name);
-            let error = Error::new(Reason::BadUsage, cause).hint("name its parent with -w");
+            let own = lineage.map(|it| self.get_if_it_has_files(it.tree)).transpose()?.flatten();
+            let name = &fork.identity.name;
+            let error = Error::new(Reason::BadUsage, cause).hint(match own {
+                Some(own) => format!("run `wardfs -w {} merge {name}`", own.identity.name),
+                None => format!("it has no parent; `wardfs -w {name} apply` brings its work out"),
+            });
             return Err(error.detail("candidates", names));
         };
         let _alone = parent.exchanging.lock();
@@ -96,33 +101,23 @@ fn last_merged(parent: &Workspace, fork: &Arc<Workspace>) -> Result<Held> {
     fork.at(Some(&format!("@{}", seq.unwrap_or(IMPORT_SEQ))))
 }
 
-fn base_of(tree: Frozen) -> Frozen {
-    Frozen { tree: tree.tree.base(), ..tree }
-}
-
 impl Incoming for FromFork<'_> {
     const DIRECTION: Direction = Direction::Merge;
 
     fn plan(&mut self, now: Frozen, terms: Terms) -> Result<Plan> {
+        let synced = Synced::between(self.shared, self.theirs, now)?;
         let changed = changes(self.shared, self.theirs, &[])?.into_iter().map(|change| change.path);
-        let changed = changed.filter(|path| !path.is_empty()).collect();
-        let [mut base, mut ours, mut theirs] = [self.shared, now, self.theirs].map(Stored::new);
+        let mut changed = Vec::from_iter(changed.filter(|path| !path.is_empty()));
+        let mut base = Overlay::new(Stored::new(self.shared));
+        for edit in synced.superseded(terms)? {
+            base.set(&edit.path, edit.new);
+            changed.push(edit.path);
+        }
+        let [mut ours, mut theirs] = [now, self.theirs].map(Stored::new);
         let rules = Rules::into_workspace(&self.exclude, now, terms);
         let outcome = Merge::new(&mut base, &mut ours, &mut theirs, terms).run(changed, rules)?;
-
-        // What the fork has agreed with the root comes along as agreed. Otherwise the user's
-        // edits would pass for the fork's, and be applied again after the user had dropped them.
-        let (mut our_base, mut scions) = (Stored::new(base_of(now)), Vec::new());
-        for change in changes(base_of(self.shared), base_of(self.theirs), &[])? {
-            if differs(&change)
-                && repository_of(&change.path).is_none()
-                && !outcome.left.iter().any(|left| change.path.is_within(left))
-                && same(our_base.get(&change.path)?.as_ref(), sides(&change)[0])
-            {
-                scions.push(Scion::of(change.path, change.after));
-            }
-        }
-        Ok(Plan { outcome, base: scions, secrets: self.secrets.clone(), needs_no_event: false })
+        let base = synced.into_base(&outcome, terms)?;
+        Ok(Plan { outcome, base, secrets: self.secrets.clone(), needs_no_event: false })
     }
 
     fn unseen(&mut self, now: Frozen) -> Result<Vec<Change>> {

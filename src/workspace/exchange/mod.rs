@@ -7,6 +7,7 @@ mod receive;
 mod segments;
 mod stamps;
 mod sync;
+mod synced;
 mod timeline;
 mod unapply;
 mod undo;
