@@ -176,3 +176,24 @@ fn the_user_picks_files_one_by_one() {
     assert!(asked.contains("+++ b/b\n") && asked.contains("+agent"), "{asked}");
     assert_eq!(ward.user("grep -rl agent . | sort | xargs"), "./b ./e\n");
 }
+
+#[test]
+fn an_ordinary_user_applies_in_read_only_directories() {
+    let said = crate::users::with_nobody(
+        r#"install -d -o nobody nobody/root; mkdir nobody/root/z; chmod 755 nobody/root/z
+        nobody bash -euo pipefail <<'END'
+        cd root; mkdir kept gone; echo old | tee kept/a > gone/b; chmod 555 kept gone
+        show() { grep -r . | sort | xargs; stat -c '%n %a' [a-y]* | xargs; }
+        wardfs run -- sh -ec 'echo new > kept/a; chmod +w gone; rm -r gone; mkdir made
+            echo new > made/c; chmod 555 made' 2> /dev/null
+        wardfs apply &> /dev/null; show
+        wardfs apply --undo &> /dev/null; show
+        # Root owns z here, but not in the workspace.
+        wardfs run -- sh -c 'rmdir z; mkdir z; echo new > z/x' 2> /dev/null
+        wardfs apply 2>&1 | grep -c 'nothing was applied' || show
+END"#,
+    );
+    let (new, old) =
+        ("kept/a:new made/c:new\nkept 555 made 555", "gone/b:old kept/a:old\ngone 555 kept 555");
+    assert_eq!(said, format!("{new}\n{old}\n1\n{old}\n"));
+}

@@ -4,6 +4,7 @@
 //! each is exchanged with the old one, which waits under that name until the store has recorded
 //! the apply. Until then everything can be put back, from what is on disk and with no free space.
 
+mod read_only;
 mod rename;
 mod restore;
 mod stage;
@@ -82,7 +83,9 @@ impl Root<'_> {
     /// Makes the edits, durably. Whatever this returns, [`keep`](Self::keep) or
     /// [`restore`](Self::restore) must follow.
     pub fn write(&mut self, intent: &mut Intent) -> Result<Option<Overtaken>> {
+        let read_only = self.add_read_only_directories(&mut intent.edits)?;
         intent.save()?;
+        read_only.iter().try_for_each(|(dir, mode)| self.open_up(dir, *mode))?;
         let Some(staged) = self.stage(intent)? else {
             return Ok(Some(Overtaken(RawPath::default())));
         };

@@ -30,7 +30,7 @@ impl Root<'_> {
         if !intent.staged.is_empty() {
             self.sync_directories(intent)?;
         }
-        self.tidy(intent, |_| &None).map(|()| aside)
+        self.tidy(intent, |edit| &edit.old).map(|()| aside)
     }
 
     fn restore_one(
@@ -56,7 +56,6 @@ impl Root<'_> {
             match (&edit.old, target.mark()?) {
                 (Some(dir), None) if dir.is_dir() && !is_dir(&edit.new) => {
                     target.make_dir(dir)?;
-                    self.set_directory(&edit.path, dir)?;
                 }
                 (_, None) if holds_old => {
                     return Ok(rename::to_free_name(&temporary, &target).map(|()| None)?);
