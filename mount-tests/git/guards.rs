@@ -77,3 +77,15 @@ fn a_lock_in_the_root_is_respected_and_the_agents_stays_behind() {
         rm "$MNT/.git/index.lock""#,
     );
 }
+
+#[test]
+fn a_sync_waits_for_the_agents_lock_unless_nothing_is_mounted() {
+    check(
+        &repository(""),
+        r#"commit user a; touch "$MNT/.git/index.lock"
+        says 3 .git/index.lock wardfs sync; is "$(agent log --format=%s)" first
+        (sleep 0.3; rm "$MNT/.git/index.lock") & wardfs sync; wait; agree HEAD
+        commit user b; touch "$MNT/.git/index.lock"; wardfs unmount "$MNT"; wardfs sync
+        wardfs mount "$MNT"; rm "$MNT/.git/index.lock"; agree HEAD; is "$(agent status -s)" ''"#,
+    );
+}

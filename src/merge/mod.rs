@@ -8,6 +8,7 @@ mod source;
 mod walk;
 
 use std::path::Path;
+use std::time::Duration;
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ use crate::api::{Conflict, Side};
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Chunks, Inode};
+
+/// How long a lock of git's is waited for.
+pub const WAIT_FOR_GIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -80,7 +84,7 @@ pub struct Edit {
     pub path: RawPath,
     pub old: Option<Inode>,
     pub new: Option<Inode>,
-    /// In a root, git's `NAME.lock` is held while it is made.
+    /// It waits for git's `NAME.lock`, and in a root holds that while it is made.
     pub takes_lock: bool,
     /// Edits that share this number make hard links to one file.
     pub link: Option<u64>,
@@ -89,6 +93,10 @@ pub struct Edit {
 impl Edit {
     pub fn new(path: RawPath, old: Option<Inode>, new: Option<Inode>) -> Self {
         Self { path, old, new, takes_lock: false, link: None }
+    }
+
+    pub fn lock(&self) -> Option<RawPath> {
+        self.takes_lock.then(|| RawPath([&self.path[..], b".lock"].concat()))
     }
 }
 

@@ -23,13 +23,12 @@ use nix::unistd::{Gid, Uid, UnlinkatFlags, fchownat, symlinkat, syncfs, unlinkat
 use super::intent::{Intent, Mark};
 use super::{Root, read};
 use crate::error::{Context, Error, Reason, Result};
-use crate::merge::{Edit, same};
+use crate::merge::{Edit, WAIT_FOR_GIT, same};
 use crate::path::RawPath;
 use crate::store::{Inode, Time};
 
 /// Past this many edits, one `syncfs` is quicker than an `fsync` of each.
 const MOST_SYNCED_SINGLY: usize = 32;
-const WAIT_FOR_GIT: Duration = Duration::from_secs(5);
 
 /// The path that changed between the plan and the writing.
 pub struct Overtaken(pub RawPath);
@@ -75,10 +74,6 @@ fn is_leaf(side: &Option<Inode>) -> bool {
     side.is_some() && !is_dir(side)
 }
 
-fn lock_of(edit: &Edit) -> Option<RawPath> {
-    edit.takes_lock.then(|| RawPath([&edit.path[..], b".lock"].concat()))
-}
-
 impl Root<'_> {
     /// Makes the edits, durably. Whatever this returns, [`keep`](Self::keep) or
     /// [`restore`](Self::restore) must follow.
@@ -91,7 +86,7 @@ impl Root<'_> {
         };
         intent.staged = staged;
         intent.save()?;
-        for lock in intent.edits.iter().filter_map(lock_of) {
+        for lock in intent.edits.iter().filter_map(Edit::lock) {
             self.lock(&lock, &intent.token).context(|| self.writing(&lock))?;
         }
         for (index, edit) in intent.edits.iter().enumerate() {

@@ -5,7 +5,7 @@ use nix::fcntl::readlinkat;
 use nix::unistd::UnlinkatFlags;
 
 use super::stage::set_access;
-use super::{Edit, Intent, Mark, Root, Slot, is_dir, is_leaf, lock_of, rename};
+use super::{Edit, Intent, Mark, Root, Slot, is_dir, is_leaf, rename};
 use crate::error::{Context, Result};
 use crate::path::RawPath;
 use crate::store::Inode;
@@ -79,7 +79,7 @@ impl Root<'_> {
             let is_ours = |lock: &Slot| {
                 readlinkat(&*lock.dir, &*lock.name).is_ok_and(|by| by == *intent.token)
             };
-            let lock = lock_of(edit).map(|lock| self.slot(&lock)).transpose()?.flatten();
+            let lock = edit.lock().map(|lock| self.slot(&lock)).transpose()?.flatten();
             for slot in
                 lock.filter(is_ours).into_iter().chain(self.slot(&intent.temporary(index, edit))?)
             {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
@@ -9,8 +10,8 @@ use super::stamps::{Outputs, stamp};
 use super::{MergeOptions, differs, report, with_changes};
 use crate::api::{Merged, Side};
 use crate::audit::{Origin, Payload};
-use crate::error::Result;
-use crate::merge::{Direction, Edit, Ignored, Outcome, Source, Stored, Terms};
+use crate::error::{Error, Reason, Result};
+use crate::merge::{Direction, Edit, Ignored, Outcome, Source, Stored, Terms, WAIT_FOR_GIT};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::catalog::Cause;
@@ -21,6 +22,7 @@ use crate::workspace::state::{Commit, State};
 
 /// A merge is planned while agents work. If they overtake it this often, they wait for the next.
 const TRIES_WITHOUT_LOCK: usize = 2;
+const LOOK_AT_LOCK_EVERY: Duration = Duration::from_millis(100);
 
 pub trait Incoming {
     const DIRECTION: Direction;
@@ -75,7 +77,7 @@ impl Workspace {
             root: config.root.as_ref(),
             scratch: &scratch,
         };
-        let (mut state, mut tries) = (self.state.lock(), 0);
+        let (mut state, mut tries, mut locked_since) = (self.state.lock(), 0, None);
         let (mut merged, plan, touched) = loop {
             state.seal_all()?;
             let seen = self.store.frozen(state.id, state.head);
@@ -90,6 +92,16 @@ impl Workspace {
             }
             state.seal_all()?;
             self.store.drain()?;
+            if let Some(lock) = state.lock_in_the_way(&plan.outcome.edits)? {
+                if locked_since.get_or_insert_with(Instant::now).elapsed() > WAIT_FOR_GIT {
+                    let cause =
+                        format!("nothing changed, because git holds {lock} in the workspace");
+                    return Err(Error::new(Reason::MountBusy, cause)
+                        .hint("let git finish, or remove the file there if git has crashed"));
+                }
+                MutexGuard::unlocked(&mut state, || std::thread::sleep(LOOK_AT_LOCK_EVERY));
+                continue;
+            }
             let since = changes(seen, Frozen { seq: state.head, ..seen }, &[])?;
             if !overtakes(&since, plan.outcome.edits.iter().chain(&touched)) {
                 break (merged, plan, touched);
@@ -171,6 +183,25 @@ fn overtakes<'a>(since: &[Change], edits: impl Iterator<Item = &'a Edit>) -> boo
 }
 
 impl State {
+    /// The git that holds it would write its own version over the edit's. With no mount, none can
+    /// be running. The store must be drained.
+    fn lock_in_the_way(&self, edits: &[Edit]) -> Result<Option<RawPath>> {
+        if self.lookups.agents().is_empty() {
+            return Ok(None);
+        }
+        let mut now = Stored::new(self.store.frozen(self.id, self.head));
+        let mut locks = BTreeSet::from_iter(edits.iter().filter_map(Edit::lock));
+        for edit in edits {
+            locks.remove(&edit.path);
+        }
+        for lock in locks {
+            if now.resolve(&lock)?.is_some() {
+                return Ok(Some(lock));
+            }
+        }
+        Ok(None)
+    }
+
     fn commit_edits<'a>(
         &mut self,
         commit: Commit,
