@@ -47,3 +47,14 @@ fn a_first_commit_fills_an_empty_index() {
     let ward = crate::harness::Sandbox::mounted("git init -q");
     check(&ward, r#"commit agent a; wardfs apply; agree HEAD; is "$(user status -s)" ''"#);
 }
+
+#[test]
+fn an_ignored_file_that_the_agent_commits_is_shown_and_applied() {
+    check(
+        &repository("echo dist > .git/info/exclude"),
+        r#"mkdir "$MNT/dist"; echo built | tee "$MNT"/dist/{added,other}
+        agent add -f dist/added; agent commit -qm built
+        is "$(wardfs diff --name-status | cut -f2)" dist/added
+        wardfs apply; is "$(user status -s)$(ls dist)" added"#,
+    );
+}

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::{Stored, git};
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Chunks, Frozen, Inode, Tree};
@@ -37,18 +38,21 @@ pub struct Ignored<'a> {
     tree: Frozen<'a>,
     chunks: &'a Chunks,
     by_directory: HashMap<RawPath, Rules>,
+    /// The tops of the checkouts that were entered.
+    checkouts: Vec<RawPath>,
 }
 
 impl<'a> Ignored<'a> {
     pub fn new(tree: Frozen<'a>, chunks: &'a Chunks) -> Self {
-        Self { tree, chunks, by_directory: HashMap::default() }
+        Self { tree, chunks, by_directory: HashMap::default(), checkouts: Vec::new() }
     }
 
     pub fn has(&mut self, path: &RawPath, is_dir: bool) -> Result<bool> {
         let (mut dir, mut rules) = (RawPath::default(), Rules::OutsideRepository);
         for name in path.components() {
             if !self.by_directory.contains_key(&dir) {
-                self.by_directory.insert(dir.clone(), self.enter(rules, &dir)?);
+                let inner = self.enter(rules, &dir)?;
+                self.by_directory.insert(dir.clone(), inner);
             }
             rules = self.by_directory[&dir].clone();
             dir.push(name);
@@ -59,7 +63,7 @@ impl<'a> Ignored<'a> {
     /// Of some changes from this state to a later one, those that git ignores and nobody named.
     ///
     /// A file that was there before must be ignored in both states and untracked, so that adding a
-    /// line to `.gitignore` cannot hide a change to it.
+    /// line to `.gitignore` cannot hide a change to it. Nor is a file ignored once git has added it.
     pub fn shared_with<'p>(
         mut self,
         mut later: Self,
@@ -82,6 +86,13 @@ impl<'a> Ignored<'a> {
                 maybe_tracked.extend(old.map(|_| self.topmost(path)));
             }
         }
+        let has_any = !ignored.is_empty();
+        for top in later.checkouts.iter().filter(|_| has_any) {
+            let [mut before, mut after] = [self.tree, later.tree].map(Stored::new);
+            for path in git::tracked_anew([&mut before, &mut after], self.chunks, top)? {
+                ignored.remove(&path);
+            }
+        }
         let tracked = root.map(|root| crate::git::tracked(root, &Vec::from_iter(maybe_tracked)));
         Ok(&ignored - &tracked.unwrap_or_default())
     }
@@ -93,11 +104,12 @@ impl<'a> Ignored<'a> {
         ignored.last().unwrap_or_else(|| path.clone())
     }
 
-    fn enter(&self, outer: Rules, dir: &RawPath) -> Result<Rules> {
+    fn enter(&mut self, outer: Rules, dir: &RawPath) -> Result<Rules> {
         if outer.ignore(dir, true) {
             return Ok(Rules::All);
         }
         let is_repository = { self.tree }.resolve(&dir.join(b".git"))?.is_some();
+        self.checkouts.extend(is_repository.then(|| dir.clone()));
         let (mut files, names): (_, &[&[u8]]) = match outer {
             _ if is_repository => (Vec::new(), &[b".git/info/exclude", b".gitignore"]),
             Rules::Files(files) => (files, &[b".gitignore"]),

@@ -34,9 +34,10 @@ use self::refs::{HEAD, Target};
 use self::repository::{Replica, Repository};
 use self::staging::Heads;
 pub use self::unconfined::Unconfined;
-use super::{Direction, Merge};
+use super::{Direction, Merge, Source, same};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
+use crate::store::Chunks;
 
 /// Merges the `.git` at `git_dir`, which is a directory or absent on each side. `changed` has the
 /// paths at and beneath it where theirs may differ from base, directories too, parents first.
@@ -50,6 +51,22 @@ pub fn merge(merge: &mut Merge, git_dir: &RawPath, changed: &[RawPath]) -> Resul
         }
     }
     Ok(())
+}
+
+/// The files in the index of the checkout at `top`, if that differs between two trees.
+pub fn tracked_anew<'a>(
+    [before, after]: [&'a mut dyn Source; 2],
+    chunks: &'a Chunks,
+    top: &RawPath,
+) -> Result<Vec<RawPath>> {
+    let index = top.join(b".git/index");
+    if same(before.get(&index)?.as_ref(), after.get(&index)?.as_ref()) {
+        return Ok(Vec::new());
+    }
+    let mut git_dir = dir::Dir { source: after, chunks, top: &top.join(b".git") };
+    let (format, bytes) = (Format::of(&mut git_dir)?, git_dir.read(b"index")?.unwrap_or_default());
+    let entries = index::Index::parse(&bytes, format).unwrap_or_default().entries;
+    Ok(entries.iter().map(|entry| top.join(&entry.path)).collect())
 }
 
 /// Shares out changed paths between a repository and those of its submodules, outermost first.

@@ -35,6 +35,8 @@ impl Repository<'_, '_> {
         let ours = self.dir(Replica::Ours).walk(b"")?;
         if self.is_guarded() && !ours.is_empty() && !self.merge.terms.named.contains(self.git_dir) {
             self.hold_back(b"");
+            let note = format!("The workspace has removed the repository {}.", self.git_dir);
+            self.merge.outcome.notes.push(note);
             return Ok(());
         }
         let [we, they] = self.direction.sides();
