@@ -89,3 +89,18 @@ fn a_sync_waits_for_the_agents_lock_unless_nothing_is_mounted() {
         wardfs mount "$MNT"; rm "$MNT/.git/index.lock"; agree HEAD; is "$(agent status -s)" ''"#,
     );
 }
+
+#[test]
+fn so_are_hooks_that_the_users_configuration_names_and_the_targets_of_linked_settings() {
+    let seed = "git config --global core.hooksPath tools/hooks; mkdir -p .claude agents tools/hooks
+        ln -s ../shared.json .claude/settings.json; ln -s agents .cursor";
+    check(
+        &repository(seed),
+        r#"held=(tools/hooks/pre-commit shared.json agents/mcp.json)
+        (cd "$MNT"; touch "${held[@]}" agents/notes tools/other)
+        says 0 tools/hooks/pre-commit wardfs apply tools; ls tools/other
+        says 0 '' wardfs apply; for name in "${held[@]}"; do [[ $said == *"$name was held"* ]]; done
+        for name in "${held[@]}"; do [ ! -e "$name" ]; done; ls agents/notes
+        wardfs apply "${held[@]}"; ls "${held[@]}""#,
+    );
+}

@@ -66,6 +66,26 @@ impl WorkspaceConfig {
         let own = file.map(|file| Source { file, ..Source::default() });
         Self { source: self.source.clone().or(own), ..self.clone() }
     }
+
+    /// The files in the root that declare the workspace, as they were named and as they resolve.
+    pub fn own_files(&self) -> Vec<RawPath> {
+        let parents = self.source.iter().flat_map(|source| &source.parents);
+        let files = self.source.iter().map(|it| &it.file).chain(parents.flat_map(|it| &it.file));
+        let spellings = files
+            .flat_map(|file| [Some(file.as_path().into()), file.as_path().canonicalize().ok()]);
+        let inside = |file: PathBuf| {
+            Some(RawPath::from(file.strip_prefix(self.root.as_ref()?.as_path()).ok()?))
+        };
+        spellings.flatten().filter_map(inside).collect()
+    }
+
+    pub fn make_own_files_read_only(&mut self) {
+        for file in self.own_files().iter().filter(|file| file.as_path() != Path::new(FILE_NAME)) {
+            let rule = file.as_path().to_str().map(|path| format!("/{path}"));
+            let rule = rule.filter(|rule| !self.view.read_only.contains(rule));
+            self.view.read_only.extend(rule);
+        }
+    }
 }
 
 /// The workspaces to create.
@@ -270,17 +290,7 @@ impl Entry {
 /// the contents of `session` caches out of what is imported and applied.
 fn guard_own_files(config: &mut WorkspaceConfig) {
     let pattern = |path: &Path| Some(format!("/{}", path.to_str()?));
-    let parents = config.source.iter().flat_map(|source| &source.parents);
-    let files =
-        config.source.iter().map(|source| &source.file).chain(parents.flat_map(|p| &p.file));
-    for file in
-        files.flat_map(|file| [Some(file.as_path().into()), file.as_path().canonicalize().ok()])
-    {
-        let inside = || file.as_ref()?.strip_prefix(config.root.as_ref()?.as_path()).ok();
-        let rule = inside().filter(|path| *path != FILE_NAME).and_then(pattern);
-        let rule = rule.filter(|rule| !config.view.read_only.contains(rule));
-        config.view.read_only.extend(rule);
-    }
+    config.make_own_files_read_only();
     config.exclude.extend(config.contract.pins().filter_map(|pin| match &pin.source {
         SecretSource::File(path) if path.as_path().is_relative() => pattern(path.as_path()),
         _ => None,

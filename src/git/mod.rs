@@ -21,6 +21,23 @@ pub fn command() -> Command {
     git
 }
 
+/// Each value of `core.hooksPath` that the user's own git finds in the root, wherever it is set.
+pub fn hooks_paths(root: &RawPath) -> Vec<RawPath> {
+    let mut git = command();
+    for name in ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"] {
+        git.env_remove(name).envs(std::env::var_os(name).map(|value| (name, value)));
+    }
+    git.args(["config", "-z", "--type=path", "--get-all", "core.hooksPath"]);
+    list(git.current_dir(root.as_path()))
+}
+
+/// What a command prints with `-z`; nothing if it fails.
+fn list(git: &mut Command) -> Vec<RawPath> {
+    let listed = git.stdin(Stdio::null()).output().map(|output| output.stdout).unwrap_or_default();
+    let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| RawPath(name.to_vec())).collect()
+}
+
 /// The files at or beneath `paths` that git tracks, in the root's repository or one nested in it.
 /// Without git, or outside a repository, there are none.
 pub fn tracked(root: &RawPath, paths: &[RawPath]) -> BTreeSet<RawPath> {
@@ -32,15 +49,11 @@ pub fn tracked(root: &RawPath, paths: &[RawPath]) -> BTreeSet<RawPath> {
     }
     let (mut tracked, wanted) = (BTreeSet::new(), Subtrees::new(paths));
     for (repository, paths) in &by_repository {
-        let listed = command()
-            .args(["--literal-pathspecs", "ls-files", "-z", "--"])
+        let mut git = command();
+        git.args(["--literal-pathspecs", "ls-files", "-z", "--"])
             .args(if paths.len() <= MOST_PATHSPECS { &paths[..] } else { &[] })
-            .current_dir(root.as_path().join(repository.as_path()))
-            .stdin(Stdio::null())
-            .output();
-        let listed = listed.map(|output| output.stdout).unwrap_or_default();
-        let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-        let names = names.map(|name| repository.join(name));
+            .current_dir(root.as_path().join(repository.as_path()));
+        let names = list(&mut git).into_iter().map(|name| repository.join(&name));
         tracked.extend(names.filter(|path| paths.len() <= MOST_PATHSPECS || wanted.contain(path)));
     }
     tracked

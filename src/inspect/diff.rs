@@ -19,6 +19,8 @@ const MAX_PATCHED_BYTES: u64 = 256 << 20;
 pub struct DiffOptions<'a> {
     pub paths: &'a [RawPath],
     pub root: Option<&'a RawPath>,
+    /// Those that declare the workspace.
+    pub own_files: &'a [RawPath],
     /// An agent's: what it hides is left out, and so are commits, which could show that.
     pub view: Option<&'a View>,
     pub ignored: bool,
@@ -94,7 +96,7 @@ pub fn diff(
     let names = files.iter().flat_map(|file| [file.old_path(), &file.path]);
     let DiffOptions { root, scratch, .. } = *options;
     let git = Comparison { from: from.tree(), to: to.tree(), chunks: to.chunks(), root, scratch };
-    let unconfined = git.unconfined(names)?;
+    let unconfined = git.unconfined(options.own_files, names)?;
     for (file, unconfined) in files.iter().zip(unconfined.chunks(2)) {
         file.send(to, options, unconfined.contains(&true), sink).context(|| &file.path)?;
     }

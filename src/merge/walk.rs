@@ -18,13 +18,15 @@ pub struct Rules<'a> {
     pub ignored: Option<Ignored<'a>>,
     /// Whether a `.git` is treated as a repository, and not as files.
     pub knows_git: bool,
+    /// The files that declare the workspace, which an apply holds back.
+    pub own_files: &'a [RawPath],
 }
 
 impl<'a> Rules<'a> {
     /// For a merge that writes the live tree, which is `now`.
     pub fn into_workspace(exclude: &'a Patterns, now: Frozen<'a>, terms: Terms<'a>) -> Self {
         let ignored = terms.prefer.is_none().then(|| Ignored::new(now, terms.chunks));
-        Self { exclude, ignored, knows_git: true }
+        Self { exclude, ignored, knows_git: true, own_files: &[] }
     }
 }
 
@@ -55,7 +57,7 @@ impl Merge<'_> {
     pub fn run(self, mut changed: Vec<RawPath>, rules: Rules) -> Result<Outcome> {
         changed.sort_unstable_by(|a, b| a.components().cmp(b.components()));
         changed.dedup();
-        let unconfined = Unconfined::default();
+        let unconfined = Unconfined::new(rules.own_files);
         let mut walk = Walk { merge: self, rules, unconfined, changed: &changed, tracked: None };
         let top = RawPath::default();
         walk.children(Node { path: &top, changed: &changed, is_in_ignored: false })?;

@@ -56,6 +56,7 @@ impl Workspace {
             }));
             let secrets = std::mem::take(&mut config.view.secrets);
             config.view = ViewConfig { secrets, ..file.view };
+            config.make_own_files_read_only();
             (config.agent, config.agents) = (file.agent, file.agents);
             (config.sandbox, config.limits) = (file.sandbox, file.limits);
         })?;

@@ -21,7 +21,9 @@ impl Serve for Diff {
         let config = workspace.config();
         let (root, view) = (config.root.as_ref(), client.view()?);
         let (view, scratch) = (view.as_deref(), &workspace.scratch());
-        let options = DiffOptions { paths, root, view, ignored, stat, patch, no_renames, scratch };
+        let own_files = &config.own_files();
+        let options =
+            DiffOptions { paths, root, own_files, view, ignored, stat, patch, no_renames, scratch };
         inspect::diff(&from, &to, &options, &mut Recorded { client, at: patch.then_some(to.seq) })
     }
 }

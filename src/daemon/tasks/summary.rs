@@ -42,6 +42,7 @@ impl Daemon {
             let options = DiffOptions {
                 paths: &[],
                 root: root.as_ref(),
+                own_files: &[],
                 view: Some(&view),
                 ignored: false,
                 stat: false,

@@ -39,8 +39,12 @@ impl Comparison<'_> {
     }
 
     /// For each path, whether it would run unconfined.
-    pub fn unconfined<'a>(&self, paths: impl Iterator<Item = &'a RawPath>) -> Result<Vec<bool>> {
-        let mut unconfined = Unconfined::default();
+    pub fn unconfined<'a>(
+        &self,
+        own_files: &[RawPath],
+        paths: impl Iterator<Item = &'a RawPath>,
+    ) -> Result<Vec<bool>> {
+        let mut unconfined = Unconfined::new(own_files);
         self.as_merge(|merge| paths.map(|path| unconfined.has(merge, path)).collect())
     }
 

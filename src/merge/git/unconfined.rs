@@ -29,12 +29,19 @@ const ANYWHERE: [&str; 6] =
 const IN_BARE_REPOSITORY: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
 
 /// Remembers what each directory's repository runs. Use one for one merge.
-#[derive(Default)]
 pub struct Unconfined {
+    /// The files that declare the workspace.
+    own_files: Vec<RawPath>,
+    /// From all of the user's git configuration, once that has been asked.
+    hooks_paths: Option<Vec<RawPath>>,
     by_directory: HashMap<RawPath, Vec<RawPath>>,
 }
 
 impl Unconfined {
+    pub fn new(own_files: &[RawPath]) -> Self {
+        Self { own_files: own_files.to_vec(), hooks_paths: None, by_directory: HashMap::default() }
+    }
+
     /// Whether a file or symlink at `path`, outside any `.git` directory, would run unconfined.
     pub fn has(&mut self, merge: &mut Merge, path: &RawPath) -> Result<bool> {
         if has_known_name(path) {
@@ -43,18 +50,22 @@ impl Unconfined {
         let mut dir = RawPath::default();
         for name in path.components() {
             if !self.by_directory.contains_key(&dir) {
-                let mut run = match run_by_git(merge.ours, merge.terms, &dir) {
+                let mut run = match self.run_in(merge.ours, merge.terms, &dir) {
                     // A root refuses to read a repository that lies outside it.
                     Err(error) if error.reason() == Reason::BadUsage => Vec::new(),
                     run => run?,
                 };
-                run.extend(run_by_git(merge.theirs, merge.terms, &dir)?);
+                run.extend(self.run_in(merge.theirs, merge.terms, &dir)?);
+                run.extend(self.own_files.iter().filter(|_| dir.is_empty()).cloned());
                 self.by_directory.insert(dir.clone(), run);
             }
-            // A symlink on the way to one of them would lead git to another file.
-            let mut run = self.by_directory.get(&dir).into_iter().flatten();
-            if run.any(|run| path.is_within(run) || run.is_within(path)) {
-                return Ok(true);
+            for run in self.by_directory.get(&dir).into_iter().flatten() {
+                // A symlink on the way to one of them would lead to another file.
+                if path.is_within(run)
+                    || run.is_within(path) && !merge.theirs.get(path)?.is_some_and(|it| it.is_dir())
+                {
+                    return Ok(true);
+                }
             }
             dir.push(name);
             if IN_BARE_REPOSITORY.iter().any(|known| known.as_bytes() == name)
@@ -66,6 +77,45 @@ impl Unconfined {
         }
         Ok(false)
     }
+
+    fn run_in(
+        &mut self,
+        source: &mut dyn Source,
+        terms: Terms,
+        dir: &RawPath,
+    ) -> Result<Vec<RawPath>> {
+        let mut run = run_by_git(source, terms, dir, &mut self.hooks_paths)?;
+        if dir.is_empty() {
+            run.extend(linked_settings(source, terms)?);
+        }
+        Ok(run)
+    }
+}
+
+/// Where a path that is written in the directory `from` leads, if that is in the root.
+fn resolve(terms: Terms, from: &RawPath, target: &[u8]) -> Option<RawPath> {
+    let root = terms.root.map_or(Path::new("/"), RawPath::as_path);
+    let path = root.join(from.as_path()).join(RawPath(target.to_vec()).as_path());
+    Some(RawPath::from(normalize(&path)?.strip_prefix(root).ok()?))
+}
+
+/// The files that the settings at the top really are, where they or their directory are symlinks.
+fn linked_settings(source: &mut dyn Source, terms: Terms) -> Result<Vec<RawPath>> {
+    let mut follow = |path: RawPath| -> Result<RawPath> {
+        let link = match source.get(&path) {
+            // In a root, another mount is not read.
+            Err(error) if error.reason() == Reason::BadUsage => None,
+            found => found?.filter(|inode| inode.is_symlink()),
+        };
+        let target = link.and_then(|link| resolve(terms, &path.split_last()?.0, link.target()));
+        Ok(target.filter(|target| !target.is_empty()).unwrap_or(path))
+    };
+    let mut paths = Vec::from_iter(ANYWHERE.map(RawPath::from));
+    for (dir, loaded) in HARNESSES {
+        let dir = follow(dir.into())?;
+        paths.extend(loaded.iter().map(|name| dir.join(name.as_bytes())));
+    }
+    paths.into_iter().map(follow).collect()
 }
 
 /// Letter case does not count, since the root's filesystem may ignore it.
@@ -84,12 +134,14 @@ fn has_known_name(path: &RawPath) -> bool {
 }
 
 /// The hooks and included configuration that the repository of `top` keeps among its files.
-fn run_by_git(source: &mut dyn Source, terms: Terms, top: &RawPath) -> Result<Vec<RawPath>> {
-    let root = terms.root.map_or(Path::new("/"), RawPath::as_path);
-    let resolve = |from: &RawPath, target: &[u8]| {
-        let path = root.join(from.as_path()).join(RawPath(target.to_vec()).as_path());
-        Some(RawPath::from(normalize(&path)?.strip_prefix(root).ok()?)).filter(|path| path != top)
-    };
+fn run_by_git(
+    source: &mut dyn Source,
+    terms: Terms,
+    top: &RawPath,
+    hooks_paths: &mut Option<Vec<RawPath>>,
+) -> Result<Vec<RawPath>> {
+    let resolve =
+        |from: &RawPath, target: &[u8]| resolve(terms, from, target).filter(|path| path != top);
     let mut checkout = Dir { source, chunks: terms.chunks, top };
     let git_dir = match checkout.get(b".git")? {
         None => None,
@@ -100,7 +152,10 @@ fn run_by_git(source: &mut dyn Source, terms: Terms, top: &RawPath) -> Result<Ve
     };
     let Some(git_dir) = git_dir else { return Ok(Vec::new()) };
     let config = Config::read(&mut Dir { top: &git_dir, ..checkout }, b"config")?;
-    let mut hooks = Vec::from_iter(config.values("core.hookspath").filter_map(|d| resolve(top, d)));
+    let ask = || terms.root.map(crate::git::hooks_paths).unwrap_or_default();
+    let users = hooks_paths.get_or_insert_with(ask).iter().map(|dir| &dir[..]);
+    let hooks = config.values("core.hookspath").chain(users);
+    let mut hooks = Vec::from_iter(hooks.filter_map(|dir| resolve(top, dir)));
     for dir in &mut hooks {
         // Husky's generated hooks run the scripts in the directory above them.
         if let Some((above, b"_")) = dir.split_last().filter(|(above, _)| above != top) {

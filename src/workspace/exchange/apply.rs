@@ -38,6 +38,7 @@ struct FromWorkspace<'a> {
     /// Every path that differs, if all were looked at.
     all: Option<Vec<RawPath>>,
     exclude: &'a Patterns,
+    own_files: Vec<RawPath>,
 }
 
 impl Workspace {
@@ -54,6 +55,7 @@ impl Workspace {
             changed: pending.chosen.into_iter().map(|change| change.path).collect(),
             all: options.paths.is_empty().then_some(pending.all),
             exclude: &exclude,
+            own_files: self.config().own_files(),
         };
         let edition = self.state.lock().base.edition;
         let mut clean = self.clean_directories(edition)?;
@@ -89,7 +91,8 @@ impl ToRoot for FromWorkspace<'_> {
 
     fn plan(&mut self, root: &mut Root, terms: Terms) -> Result<Outcome> {
         let (base, theirs) = (&mut Stored::new(self.base), &mut Stored::new(self.now));
-        let rules = Rules { exclude: self.exclude, ignored: None, knows_git: true };
+        let (exclude, own_files) = (self.exclude, &self.own_files[..]);
+        let rules = Rules { exclude, ignored: None, knows_git: true, own_files };
         let (skipped, changed): (Vec<_>, _) =
             self.changed.iter().cloned().partition(|path| root.skipped.covers(path));
         let mut outcome = Merge::new(base, root, theirs, terms).run(changed, rules)?;

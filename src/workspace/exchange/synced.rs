@@ -61,7 +61,12 @@ impl<'a> Synced<'a> {
             old.map(|(change, _)| &change.path).filter(|path| repository_of(path).is_none());
         let [mut base, mut ours, mut theirs] =
             [base_of(self.shared), self.shared, base_of(self.theirs)].map(Stored::new);
-        let rules = Rules { exclude: &Patterns::default(), ignored: None, knows_git: false };
+        let rules = Rules {
+            exclude: &Patterns::default(),
+            ignored: None,
+            knows_git: false,
+            own_files: &[],
+        };
         let terms = Terms { prefer: Some(Side::Ours), ..terms };
         let merge = Merge::new(&mut base, &mut ours, &mut theirs, terms);
         Ok(merge.run(paths.cloned().collect(), rules)?.edits)

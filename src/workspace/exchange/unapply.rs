@@ -134,7 +134,7 @@ impl Reversal<'_> {
         after.make_ways()?;
         before.make_ways()?;
         let changed = edits.iter().map(|edit| edit.path.clone()).collect();
-        let rules = Rules { exclude: &self.exclude, ignored: None, knows_git };
+        let rules = Rules { exclude: &self.exclude, ignored: None, knows_git, own_files: &[] };
         Merge::new(&mut after, ours, &mut before, terms).run(changed, rules)
     }
 }
