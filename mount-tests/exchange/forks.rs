@@ -136,3 +136,11 @@ fn a_commit_that_a_fork_synced_and_the_user_dropped_does_not_come_back() {
         }
     }
 }
+
+#[test]
+fn the_command_that_reverses_names_the_same_workspace() {
+    let ward = Sandbox::mounted("");
+    ward.sh_in(&ward.fork("demo", "fork", &[]), "touch new");
+    let said = ward.try_run(&["-w", "fork", "apply"]).stderr;
+    assert!(said.contains("`wardfs -w fork apply --undo`"), "{said}");
+}

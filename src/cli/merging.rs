@@ -5,6 +5,7 @@ use super::output::RED;
 use super::{Context, Exit, Output};
 use crate::api::{Merged, Side};
 use crate::error::Result;
+use crate::path::Printable;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Flags {
@@ -40,6 +41,9 @@ pub struct Words<'a> {
 }
 
 pub fn report(context: &mut Context, merged: &Merged, words: &Words) -> Result<Exit> {
+    // Without its -w, a command that is pasted would act on another workspace.
+    let name = context.workspace.as_ref().map(|name| Printable(name.as_bytes()));
+    let wardfs = &name.map_or("wardfs".to_owned(), |name| format!("wardfs -w {name}"));
     context.report_check(merged, merged.conflicts.is_empty(), |out| {
         merged
             .changes
@@ -49,14 +53,15 @@ pub fn report(context: &mut Context, merged: &Merged, words: &Words) -> Result<E
             out.styled(RED, format_args!("conflict: {}", conflict.path))?;
             out.line(format_args!(": {}", conflict.reason))?;
         }
-        note_omissions(out, merged)?;
-        out.note(summary(merged, words))
+        note_omissions(out, merged, wardfs)?;
+        out.note(summary(merged, words, wardfs))
     })
 }
 
 fn summary(
     merged: &Merged,
     Words { verb: [did, would], object, sides: [ours, theirs], reversal }: &Words,
+    wardfs: &str,
 ) -> String {
     if !merged.conflicts.is_empty() {
         let conflicts = count(merged.conflicts.len() as u64, "conflict");
@@ -73,19 +78,19 @@ fn summary(
     match reversal.map(str::to_owned).or(by_rollback) {
         _ if what.is_empty() => format!("Nothing to {would}{object}."),
         _ if merged.dry_run => format!("Would {would} {what}{object}."),
-        Some(reversal) => format!("{did} {what}{object}. `wardfs {reversal}` reverses that."),
+        Some(reversal) => format!("{did} {what}{object}. `{wardfs} {reversal}` reverses that."),
         None => format!("{did} {what}{object}."),
     }
 }
 
-fn note_omissions(out: &mut Output, merged: &Merged) -> Result<()> {
+fn note_omissions(out: &mut Output, merged: &Merged, wardfs: &str) -> Result<()> {
     merged.notes.iter().try_for_each(|note| out.note(note))?;
     for path in &merged.secrets {
         out.note(format_args!("Hid the secret file {path} from agents."))?;
     }
     for path in &merged.held_back {
         out.warn(format_args!(
-            "{path} was held back, since it would run outside the sandbox; review it with `wardfs diff -- PATH`, and name it to apply it"
+            "{path} was held back, since it would run outside the sandbox; review it with `{wardfs} diff -- PATH`, and name it to apply it"
         ))?;
     }
     super::format::note_ignored(out, merged.ignored)
