@@ -73,3 +73,21 @@ fn tool_calls_and_sessions_inside_a_run_are_its_steps() {
     let told = |(path, task, step)| format!("{path} Some({task:?}) Some({step})");
     assert_eq!(creations(&ward), expected.map(told));
 }
+
+#[test]
+fn forks_run_side_by_side_and_their_commits_merge_undo_and_apply() {
+    super::as_both_users(
+        "",
+        r#"echo deps > .git/info/exclude; mkdir deps; echo lib > deps/lib; wardfs run -- true; pids=()
+        for n in {1..10}; do
+            wardfs fork f$n
+            wardfs -w f$n run -- sh -ec "cp deps/lib deps/$n; echo > own$n
+                git branch b$n \$(git commit-tree -p HEAD -m $n HEAD^{tree})" & pids+=($!)
+        done
+        for n in {1..10}; do wait ${pids[n - 1]}; wardfs merge f$n; done
+        wardfs run -- rm -r src; echo user > b; git commit -qam user; git gc -q; wardfs sync
+        wardfs undo; wardfs redo; wardfs undo; wardfs apply --ignored; git fsck --no-dangling
+        is 21 wc -l < <(ls -d deps/* own*); is 12 git rev-list --all --count; is 'one user' xargs < <(cat src/a b)
+        wardfs apply --undo; is '?? .env' git status -s"#,
+    );
+}
