@@ -59,10 +59,10 @@ fn a_fresh_run_works_in_a_fork_and_says_which() {
 fn an_agent_cannot_change_the_file_that_declares_its_workspace() {
     in_project(
         r#"mkdir real; ln -s real conf; echo 'workspace: {view: {hidden: [b]}}' | tee ~/other.yaml > conf/w.yaml
-        wardfs create --from . -c conf/w.yaml; wardfs view set -c ~/other.yaml
+        ln -s conf/w.yaml w.yaml; wardfs create --from . -c w.yaml; wardfs view set -c ~/other.yaml
         inside <<'END'
         fails tee real/w.yaml < /dev/null
-        mkdir mine; echo 'workspace: {}' > mine/w.yaml; rm conf; ln -s mine conf
+        mkdir mine; echo 'workspace: {}' > mine/w.yaml; rm conf; fails ln -s mine conf
 END
         wardfs diff 2>&1 | has 'conf could run'; wardfs apply 2>&1 | has 'conf was held back'
         fails wardfs run -- cat b"#,

@@ -10,9 +10,13 @@ use super::inherit::{Elders, Source};
 use super::schema::{self, Declaration};
 use super::values::{check_name, name_after, quoted};
 use super::{FILE_NAME, WorkspaceConfig};
+use crate::api::normalize;
 use crate::error::{Error, Reason, Result};
 use crate::home::{Home, xdg_dir};
 use crate::path::RawPath;
+
+/// As many symlinks as the kernel follows.
+const MOST_HOPS: usize = 40;
 
 #[derive(Debug, Default)]
 pub struct Loaded {
@@ -67,16 +71,19 @@ impl WorkspaceConfig {
         Self { source: self.source.clone().or(own), ..self.clone() }
     }
 
-    /// The files in the root that declare the workspace, as they were named and as they resolve.
+    /// The files in the root that declare the workspace, and the symlinks that lead to them.
     pub fn own_files(&self) -> Vec<RawPath> {
         let parents = self.source.iter().flat_map(|source| &source.parents);
         let files = self.source.iter().map(|it| &it.file).chain(parents.flat_map(|it| &it.file));
-        let spellings = files
-            .flat_map(|file| [Some(file.as_path().into()), file.as_path().canonicalize().ok()]);
+        let follow = |link: &PathBuf| normalize(&link.parent()?.join(link.read_link().ok()?));
+        let spellings = files.flat_map(|file| {
+            let hops = std::iter::successors(Some(file.as_path().into()), follow).take(MOST_HOPS);
+            hops.chain(file.as_path().canonicalize())
+        });
         let inside = |file: PathBuf| {
             Some(RawPath::from(file.strip_prefix(self.root.as_ref()?.as_path()).ok()?))
         };
-        spellings.flatten().filter_map(inside).collect()
+        spellings.filter_map(inside).collect()
     }
 
     pub fn make_own_files_read_only(&mut self) {
