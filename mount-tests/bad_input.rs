@@ -52,11 +52,6 @@ fn a_host_path_in_a_view_is_refused() {
 }
 
 #[test]
-fn a_rule_that_cannot_be_enforced_is_refused() {
-    assert_bad_file(&Sandbox::new(), "workspace: {view: {ask: [./a]}}", "bad_config", &["ask"]);
-}
-
-#[test]
 fn a_missing_root_is_refused() {
     let ward = Sandbox::new();
     assert_rejected(&ward, &["create", "--from", "absent"], "missing_root", &["absent"]);

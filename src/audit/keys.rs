@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -46,7 +46,7 @@ impl Key {
     /// The public keys of earlier secret ones stay, so that what those signed still verifies.
     fn create(dir: &Path) -> Result<()> {
         let mut seed = [0; 32];
-        File::open("/dev/urandom")?.read_exact(&mut seed)?;
+        getrandom::fill(&mut seed).map_err(std::io::Error::other)?;
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         let mut options = File::options();
         options.create(true).mode(0o600);

@@ -124,7 +124,7 @@ impl Archive {
 
     fn log(&self, listed: &Listed) -> FsResult<log::Cursor> {
         let store = &self.workspaces.store;
-        if self.workspaces.head(listed) > listed.tip.head.seq {
+        if self.workspaces.head(listed).0 > listed.tip.head.seq {
             store.checkpoint()?;
         }
         let reader = Reader::open(&store.home().audit_db(&listed.identity.id))?;

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use uuid::Uuid;
 
 use super::locate::Locator;
 use super::{Check, Files, Plain, dotenv};
@@ -161,7 +160,8 @@ fn key_of(home: &Home) -> Result<Vec<u8>> {
         }
         _ => {}
     }
-    let key = [Uuid::new_v4(), Uuid::new_v4()].map(Uuid::into_bytes).concat();
+    let mut key = vec![0; KEY_BYTES];
+    getrandom::fill(&mut key).map_err(std::io::Error::other)?;
     let mut file =
         File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
     file.write_all(&key).and_then(|()| file.sync_all()).context(|| path.display())?;

@@ -109,10 +109,13 @@ impl Workspaces {
         self.store.database().read(|db| catalog::up_to(db, Phase::Archived))
     }
 
-    /// The last event's seq, without loading the workspace.
-    pub fn head(&self, listed: &Listed) -> Seq {
+    /// The last event's seq and time, without loading the workspace.
+    pub fn head(&self, listed: &Listed) -> (Seq, i64) {
         let loaded = self.loaded.lock().get(&listed.tree).cloned();
-        loaded.map_or(listed.tip.head.seq, |workspace| workspace.head())
+        loaded.map_or((listed.tip.head.seq, listed.tip.micros), |workspace| {
+            let state = workspace.state.lock();
+            (state.head, state.micros)
+        })
     }
 
     /// Frees the memory of the workspaces that nothing uses, once all of their events are saved.

@@ -92,10 +92,11 @@ impl Serve for Status {
 
 impl Daemon {
     fn summary(&self, listed: Listed) -> Summary {
+        let (head_seq, micros) = self.workspaces.head(&listed);
         Summary {
-            head_seq: self.workspaces.head(&listed),
+            head_seq,
             created: Timestamp::from_microsecond(listed.created_micros).unwrap_or_default(),
-            updated: Timestamp::from_microsecond(listed.tip.micros).unwrap_or_default(),
+            updated: Timestamp::from_microsecond(micros).unwrap_or_default(),
             state: listed.phase,
             mounts: self.mounts.of(&listed.identity.id),
             name: listed.identity.name,
