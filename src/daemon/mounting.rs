@@ -105,8 +105,7 @@ impl Mounts {
 
     /// With the persistent ones that are not mounted now.
     pub fn dirs_of(&self, workspace_id: &str) -> Vec<RawPath> {
-        let mut persistent = self.persistent.all();
-        persistent.retain(|call| call.target.workspace.as_deref() == Some(workspace_id));
+        let persistent = self.persistent.of(workspace_id);
         let served = self.of(workspace_id).into_iter().map(|mount| mount.path);
         let dirs = BTreeSet::from_iter(served.chain(persistent.into_iter().map(|call| call.dir)));
         dirs.into_iter().collect()
@@ -268,8 +267,10 @@ impl Daemon {
         origin: Arc<Origin>,
         is_for_runs: bool,
     ) -> Result<MountInfo> {
-        let (workspace, asked) = (self.workspace(&call.target)?, call.clone());
+        let workspace = self.workspace(&call.target)?;
         let agent = workspace.config().agent_named(call.agent.as_deref())?.name;
+        // When it is made again, the default may be another agent.
+        let asked = Mount { agent: Some(agent.clone()), ..call.clone() };
         let is_frozen = call.at.is_some() || workspace.phase() == Phase::Archived;
         let frozen = is_frozen.then(|| workspace.at(call.at.as_deref())).transpose()?;
         let again =

@@ -20,7 +20,7 @@ pub fn lasting(mut call: Mount, workspace: &Workspace, frozen: Option<&Held>) ->
     // It may hold secrets.
     call.env = Default::default();
     call.target = Target { workspace: Some(workspace.identity.id.clone()), cwd: None };
-    if let Some(state) = frozen.filter(|_| call.at.as_deref() != Some("base")) {
+    if let Some(state) = frozen.filter(|_| call.at.as_deref().is_some_and(|at| at != "base")) {
         if !workspace.snapshots().iter().any(|snapshot| snapshot.seq == state.seq) {
             let cause = "a state between snapshots does not last, so its mount cannot persist";
             return Err(Error::new(Reason::BadUsage, cause).hint("give --at a snapshot or `base`"));
@@ -55,6 +55,12 @@ impl Persistent {
     /// Outer directories first.
     pub fn all(&self) -> Vec<Mount> {
         self.calls.lock().values().cloned().collect()
+    }
+
+    pub fn of(&self, workspace_id: &str) -> Vec<Mount> {
+        let mut all = self.all();
+        all.retain(|call| call.target.workspace.as_deref() == Some(workspace_id));
+        all
     }
 
     pub fn hold(&self, dir: RawPath, state: Held) {
