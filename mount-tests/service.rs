@@ -80,6 +80,34 @@ fn persistent_mounts_are_back_after_a_kill_with_nothing_lost() {
 }
 
 #[test]
+fn a_persistent_mount_comes_back_as_the_same_agents_view_of_the_same_workspace() {
+    let ward = Sandbox::configured("agent: clerk, lifecycle: {on_task_end: archive}", "touch a");
+    ward.run(&["task", "start"]);
+    let during = ward.mount_at("during", &["--persist"]);
+    ward.sh("touch left");
+    ward.unmount();
+    ward.kill_daemon();
+    assert!(ward.try_run(&["archive"]).stderr.contains("is mounted at"));
+    ward.sh_in(&ward.root, "echo 'workspace: {agent: boss}' > ../new; wardfs view set -c ../new");
+    let service = Service::start(&ward, "");
+    assert_eq!(names(&during), ["a"]);
+    assert_eq!(ward.status().summary.mounts[0].agent, "clerk");
+    service.terminate(&ward);
+}
+
+#[test]
+fn a_persistent_mount_of_an_archive_comes_back_writable_once_that_is_revived() {
+    let ward = Sandbox::new();
+    ward.create("touch a");
+    ward.run(&["archive"]);
+    persist(&ward);
+    ward.run(&["revive"]);
+    let service = Service::start(&ward, "");
+    ward.sh("rm a");
+    service.terminate(&ward);
+}
+
+#[test]
 fn the_service_takes_over_only_what_it_can_bring_back() {
     let ward = Sandbox::mounted("echo kept > a");
     let refused = ward.try_run(&["serve"]);

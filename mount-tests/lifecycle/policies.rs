@@ -89,12 +89,25 @@ fn snapshot_labels_the_results() {
 
 #[test]
 fn only_force_destroys_a_workspace_with_an_open_task() {
+    for policy in ["keep", "destroy"] {
+        let ward = with_policy(policy);
+        let worked_in = ward.json::<TaskStarted>(&["task", "start"]).workspace;
+        for command in ["archive", "destroy"] {
+            assert!(ward.try_run(&[command]).stderr.contains("still open"));
+        }
+        ward.run(&["destroy", "--force"]);
+        let end = ward.events(&["-w", &worked_in, "--type", "task_end"]).remove(0);
+        assert_eq!((&end.payload["failed"], ward.mounts().len()), (&true.into(), 0));
+    }
+}
+
+#[test]
+fn only_force_destroys_the_last_copy_of_a_root() {
     let ward = with_policy("keep");
     ward.unmount();
-    ward.run(&["task", "start"]);
-    for command in ["archive", "destroy"] {
-        assert!(ward.try_run(&[command]).stderr.contains("still open"));
+    for loss in ["rm root/start", "rmdir root"] {
+        ward.sh_in(&ward.dir, &format!("{loss}; fails wardfs -w demo destroy 2> said"));
+        ward.sh_in(&ward.dir, "grep 'last copy' said");
     }
-    ward.run(&["destroy", "--force"]);
-    assert_eq!(ward.events(&["-w", "demo", "--type", "task_end"])[0].payload["failed"], true);
+    ward.sh_in(&ward.dir, "wardfs -w demo destroy --force; mkdir root");
 }

@@ -96,9 +96,18 @@ fn the_change_is_recorded_and_survives_a_crash() {
 fn only_the_agent_concerned_is_affected_and_a_bad_file_changes_nothing() {
     let (ward, b) = pair("agents: {a: {}, b: {}}", SEED);
     set_view(&ward, "agents: {a: {}, b: {view: {hidden: [./private]}}}");
-    for settings in ["agents: {a: {}}", "agents: {a: {}, b: {view: {hiden: []}}}"] {
+    for settings in ["", "agents: {a: {}}", "agents: {a: {}, b: {view: {hiden: []}}}"] {
         try_set_view(&ward, settings).exits(2);
     }
     assert_eq!(names(&ward.mnt), ["open", "private"]);
     assert_eq!(names(b), ["open"]);
+}
+
+#[test]
+fn rules_from_another_file_are_said_not_to_last() {
+    let ward = Sandbox::configured("", SEED);
+    fs::write(ward.dir.join("other.yaml"), "workspace: {view: {hidden: [./private]}}").unwrap();
+    let said = ward.try_run(&["view", "set", "-c", "../other.yaml"]);
+    assert!(said.stderr.contains("settings.yaml changed"), "{said}");
+    assert!(!try_set_view(&ward, "").stderr.contains("settings.yaml changed"));
 }

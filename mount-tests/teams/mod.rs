@@ -6,6 +6,7 @@ mod containers;
 mod limits;
 mod live_views;
 mod locks;
+mod task_forks;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -81,6 +81,9 @@ pub struct TaskSummary {
     /// The ids of the approvals that it filed and that are still pending.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<String>,
+    /// The workspace that has them now, if it is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvals_in: Option<String>,
     /// The snapshots of the tree as it found it and as it left it.
     pub before: String,
     pub after: String,

@@ -65,7 +65,7 @@ pub struct ViewChanged {
 /// A change that an `ask` rule refused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
-    /// `a` and the seq of the first refusal.
+    /// `a` and the seq of the first refusal; in a fork also `-` and the start of the fork's id.
     pub id: String,
     pub ts: Timestamp,
     pub agent: String,

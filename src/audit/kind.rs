@@ -28,6 +28,8 @@ kinds! {
     VIEW = "view",
     APPROVE = "approve",
     DENY = "deny",
+    /// Approvals pass between a workspace and a task's fork.
+    HANDOVER = "handover",
     SNAPSHOT = "snapshot",
     PIN = "pin",
     EXPIRE = "expire",

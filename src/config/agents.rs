@@ -58,6 +58,26 @@ impl WorkspaceConfig {
         })
     }
 
+    /// Refuses to replace `old` if an agent that is at work would be left out. With no `agents` at
+    /// all it would be let in, and lose its own restrictions.
+    pub fn check_keeps_agent(&self, old: &Self, agent: &str) -> Result<()> {
+        let is_dropped = old.agents.contains_key(agent) && !self.agents.contains_key(agent);
+        if is_dropped || self.agent_named(Some(agent)).is_err() {
+            let cause = format!("the agent {agent} has a mount, but would not be declared");
+            let hint = "declare it, or first unmount it and end its task";
+            return Err(Error::new(Reason::UnknownAgent, cause).hint(hint));
+        }
+        Ok(())
+    }
+
+    /// Takes what says who may do what. The secret files stay hidden.
+    pub fn take_rules(&mut self, from: &Self) {
+        let secrets = std::mem::take(&mut self.view.secrets);
+        self.view = super::ViewConfig { secrets, ..from.view.clone() };
+        (self.agent, self.agents) = (from.agent.clone(), from.agents.clone());
+        (self.sandbox, self.limits) = (from.sandbox.clone(), from.limits);
+    }
+
     fn no_such_agent(&self, asked: Option<&str>) -> Error {
         let mut names = Vec::from_iter(self.agents.keys().cloned());
         names.sort_by_cached_key(|name| asked.map(|asked| strsim::levenshtein(asked, name)));

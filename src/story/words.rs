@@ -148,6 +148,9 @@ impl Words<'_> {
                 .value("action", "then "),
             kind::GREEN => self.value("snapshot", ""),
             kind::CACHE => self.value("action", "").path("paths", "").value("fork", "from "),
+            kind::HANDOVER => {
+                self.value("approvals", "").value("giver", "from ").value("taker", "to ")
+            }
             kind::REQUEST => self.value("call", ""),
             kind::PIN if self.is_set("pinned") => self.value("id", ""),
             kind::PIN => self.value("id", "unpinned "),

@@ -9,7 +9,7 @@ use super::state::{Commit, State};
 use super::usage::Cap;
 use crate::audit::{Field, Origin, Payload, kind};
 use crate::config::{WorkspaceConfig, rebuilds_for};
-use crate::error::{Error, Reason, Result};
+use crate::error::Result;
 use crate::view::View;
 
 pub struct Policy {
@@ -140,10 +140,7 @@ impl Workspace {
         let new = Arc::new(Policy::new(config)?);
         let mut stale = Vec::new();
         for (session, agent) in state.lookups.agents() {
-            new.config.agent_named(Some(&agent)).map_err(|_| {
-                let cause = format!("the agent {agent} has a mount, but would not be declared");
-                Error::new(Reason::UnknownAgent, cause).hint("declare it, or unmount it first")
-            })?;
+            new.config.check_keeps_agent(&old.config, &agent)?;
             if !new.gives_same_view(&old, &agent) {
                 stale.push((session, session::outdated_by(new.view_of(&agent), state, session)?));
             }

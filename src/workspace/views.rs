@@ -54,11 +54,9 @@ impl Workspace {
             warnings.extend(others.iter().filter(|(_, differs)| *differs).map(|(what, _)| {
                 format!("the file's {what} differs from the workspace's, which stays as it is")
             }));
-            let secrets = std::mem::take(&mut config.view.secrets);
-            config.view = ViewConfig { secrets, ..file.view };
+            warnings.extend(warn_of_other_file(config, &file));
+            config.take_rules(&file);
             config.make_own_files_read_only();
-            (config.agent, config.agents) = (file.agent, file.agents);
-            (config.sandbox, config.limits) = (file.sandbox, file.limits);
         })?;
         warnings.extend(self.policy().warn_of_hiding(&Vec::from_iter(old.views())));
         let state = self.state.lock();
@@ -70,6 +68,17 @@ impl Workspace {
         }
         drop(state);
         Ok(ViewChanged { changed, report: self.describe_views(None)?, warnings })
+    }
+
+    /// Takes the same from its parent's configuration.
+    pub fn follow_rules(&self, parent: &WorkspaceConfig, origin: &Arc<Origin>) -> Result<()> {
+        let own = self.config();
+        let mut wanted = WorkspaceConfig::clone(&own);
+        wanted.take_rules(parent);
+        if wanted != *own {
+            self.reconfigure(origin, |config| config.take_rules(parent))?;
+        }
+        Ok(())
     }
 
     /// Says which rule decides a path's class: for an agent, else under the workspace's own rules.
@@ -129,6 +138,15 @@ impl Policy {
             "the root is above `{key}` already, so agents can add nothing until it shrinks"
         ))
     }
+}
+
+/// A task reads the workspace's own file again once that has changed.
+fn warn_of_other_file(stored: &WorkspaceConfig, given: &WorkspaceConfig) -> Option<String> {
+    let own = stored.or_own_file().source?.file;
+    let is_other = given.source.as_ref()?.file != own && own.as_path().is_file();
+    is_other.then(|| {
+        format!("these rules last until a task finds {own} changed; put them there to keep them")
+    })
 }
 
 pub fn warn_of_tracked(hidden: &BTreeSet<RawPath>) -> Option<String> {

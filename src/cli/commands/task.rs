@@ -74,6 +74,11 @@ pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
         target.cwd.zip(summary.root.as_ref()).is_some_and(|(cwd, root)| cwd.is_within(root));
     let is_implied = is_in_root && summary.parent.is_none() && context.workspace.is_none();
     let wardfs = if is_implied { "wardfs".to_owned() } else { format!("wardfs -w {workspace}") };
+    let asking = summary.approvals_in.as_ref().filter(|_| !summary.approvals.is_empty());
+    let what = match asking {
+        Some(home) => format!("{what} `wardfs -w {home} approvals` lists what awaits approval."),
+        None => what,
+    };
     match summary.outcome {
         Results::Destroyed => return [what, format!("See what it did with `{wardfs} log`.")],
         Results::Archived => {
@@ -88,7 +93,7 @@ pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
     next.extend(
         (summary.refusals > 0).then(|| format!("see refusals with `{wardfs}log --denied`")),
     );
-    if !summary.approvals.is_empty() {
+    if !summary.approvals.is_empty() && asking.is_none() {
         next.push(format!("decide what awaits approval with `{wardfs}approvals`"));
     }
     next.extend(summary.root.as_ref().map(|_| format!("keep with `{wardfs}apply`")));

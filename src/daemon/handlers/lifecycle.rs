@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Client, Daemon, Serve};
 use crate::api::{Archive, Destroy, Phase, Retired, Revive, Unmount};
 use crate::audit::{Identity, Origin};
+use crate::daemon::tasks::OpenTask;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog;
@@ -48,7 +49,9 @@ impl Serve for Destroy {
             return Err(still_mounted(&listed.identity, dir).hint(hint));
         }
         if listed.phase.has_files() && !self.force {
-            daemon.check_is_applied(&daemon.workspaces.get(listed.tree)?)?;
+            let workspace = daemon.workspaces.get(listed.tree)?;
+            daemon.check_is_applied(&workspace)?;
+            daemon.workspaces.check_is_not_last_copy(&workspace)?;
         }
         for dir in dirs {
             daemon.mounts.remove(Unmount { dir, lazy: true }, origin.clone())?;
@@ -82,15 +85,26 @@ impl Daemon {
         if let Some(mount) = self.mounts.of(&identity.id).iter().find(|mount| mount.at.is_none()) {
             return Err(still_mounted(&identity, &mount.path).hint("unmount it first"));
         }
+        let waiting =
+            self.mounts.persistent.of(&identity.id).into_iter().find(|it| it.at.is_none());
+        if let Some(call) = waiting.filter(|_| workspace.phase() == Phase::Active) {
+            return Err(still_mounted(&identity, &call.dir).hint("unmount it first"));
+        }
         let freed = self.workspaces.archive(workspace, origin)?;
         let expires =
             workspace.archive_ends().and_then(|end| Timestamp::from_microsecond(end).ok());
         Ok(Retired { expires, ..retired(identity, workspace.phase(), freed) })
     }
 
+    /// Those that work in it, or will return to it from their forks.
+    fn tasks_needing(&self, identity: &Identity) -> Vec<Arc<OpenTask>> {
+        let away = self.tasks_in_forks(&identity.id).into_iter().filter(|it| it.home().is_some());
+        away.chain(self.tasks.of(&identity.id)).collect()
+    }
+
     /// Ends its tasks as failed, which leaves their results alone.
     fn stop_tasks(self: &Arc<Self>, identity: &Identity, origin: &Arc<Origin>) {
-        for open in self.tasks.of(&identity.id) {
+        for open in self.tasks_needing(identity) {
             open.stop("its workspace was destroyed");
             // Its run may be first to end it.
             drop(self.end_task(&open, Ending::default(), origin));
@@ -98,7 +112,7 @@ impl Daemon {
     }
 
     fn check_is_idle(&self, identity: &Identity) -> Result<()> {
-        let Some(open) = self.tasks.of(&identity.id).pop() else { return Ok(()) };
+        let Some(open) = self.tasks_needing(identity).pop() else { return Ok(()) };
         let cause = format!("the task `{}` is still open in {}", open.task.id, identity.name);
         Err(Error::new(Reason::MountBusy, cause).hint("let it finish, or run `wardfs task end`"))
     }

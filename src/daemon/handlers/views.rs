@@ -35,7 +35,7 @@ impl Serve for ShowView {
 
 impl Serve for SetView {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<ViewChanged> {
-        daemon.workspace(&self.target)?.set_views(self.config, &client.origin()?)
+        daemon.set_views(&*daemon.workspace(&self.target)?, self.config, &client.origin()?)
     }
 }
 
@@ -45,7 +45,7 @@ impl Serve for Approvals {
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Vec<Approval>> {
-        let mut approvals = daemon.workspace(&self.target)?.approvals()?;
+        let mut approvals = daemon.approvals(&*daemon.workspace(&self.target)?)?;
         approvals.retain(|approval| self.all || approval.status == ApprovalStatus::Pending);
         if let Some(grant) = client.grant() {
             approvals.retain(|approval| approval.agent == grant.agent);
@@ -57,12 +57,13 @@ impl Serve for Approvals {
 impl Serve for Approve {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Approval> {
         let status = if self.always { ApprovalStatus::Always } else { ApprovalStatus::Once };
-        daemon.workspace(&self.target)?.decide(&self.id, status, &client.origin()?)
+        daemon.decide(&*daemon.workspace(&self.target)?, &self.id, status, &client.origin()?)
     }
 }
 
 impl Serve for Deny {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Approval> {
-        daemon.workspace(&self.target)?.decide(&self.id, ApprovalStatus::Denied, &client.origin()?)
+        let workspace = daemon.workspace(&self.target)?;
+        daemon.decide(&workspace, &self.id, ApprovalStatus::Denied, &client.origin()?)
     }
 }

@@ -1,5 +1,6 @@
 //! What happens at the start and the end of every task, be it a `run` or one under a plain mount.
 
+mod forks;
 mod policy;
 mod runs;
 mod summary;
@@ -32,6 +33,8 @@ const NAME_PART: usize = 14;
 pub struct Tasks {
     open: Mutex<Vec<Arc<OpenTask>>>,
     mounts: RunMounts,
+    /// Held while rules or approvals pass between a workspace and its tasks' forks.
+    passing_on: Mutex<()>,
 }
 
 pub struct OpenTask {
@@ -196,6 +199,9 @@ impl Daemon {
         *open.guard.lock() = guard?;
         unused.fork = None;
         self.tasks.open.lock().push(open.clone());
+        self.equip(&open, origin).inspect_err(|error| {
+            drop(self.end_task(&open, Ending::cut_short(error.cause()), origin));
+        })?;
         Ok(Begun { open, variables, warnings })
     }
 
@@ -224,16 +230,21 @@ impl Daemon {
         drop(before);
         summary.parent = open.parent.as_ref().map(|parent| parent.identity.name.clone());
         summary.contract = contract;
+        if let Err(error) = self.take_back_approvals(open, &mut summary, origin) {
+            tracing::warn!("the approvals of {} were not handed back: {error}", summary.workspace);
+        }
         self.apply_policy(open, &mut summary, origin);
         Ok(summary)
     }
 
     fn reread_configuration(&self, workspace: &Workspace, origin: &Arc<Origin>) -> Result<bool> {
         let Some(mut new) = self.reread(workspace)? else { return Ok(false) };
-        workspace.reconfigure(origin, |config| {
+        self.check_agents_in_forks_stay(workspace, &new)?;
+        let changed = workspace.reconfigure(origin, |config| {
             new.view.secrets = std::mem::take(&mut config.view.secrets);
             *config = new;
-        })
+        })?;
+        self.pass_on_rules(workspace, origin).map(|()| changed)
     }
 
     fn fork_for(

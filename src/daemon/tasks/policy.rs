@@ -73,7 +73,7 @@ impl Daemon {
         summary: &mut TaskSummary,
         origin: &Arc<Origin>,
     ) {
-        let moved = match open.parent.as_ref().filter(|_| open.policy.forks()) {
+        let moved = match open.home() {
             Some(parent) => self.move_mounts_back(&open.workspace, parent, origin),
             None => Ok(()),
         };

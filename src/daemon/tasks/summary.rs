@@ -67,6 +67,7 @@ impl Daemon {
             ignored,
             refusals: tally.refusals,
             approvals: approvals.into_iter().map(|filed| filed.id).collect(),
+            approvals_in: None,
             before: snapshot_id(task.before),
             after: snapshot_id(after),
             root,

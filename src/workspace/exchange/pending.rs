@@ -8,7 +8,7 @@ use crate::error::{Error, Reason, Result};
 use crate::merge::git::Comparison;
 use crate::merge::{Ignored, repository_of};
 use crate::path::{RawPath, Subtrees};
-use crate::store::{Change, Inode, Tree};
+use crate::store::{Change, Ino, Inode, Tree};
 use crate::view::Patterns;
 use crate::workspace::{Held, Workspace, Workspaces};
 
@@ -99,5 +99,22 @@ impl Workspaces {
             return Ok(own.map(|change| change.path).filter(|path| paths.contains(path)).collect());
         }
         Ok(Vec::from_iter(paths))
+    }
+
+    /// What counts as applied is safe only while the root has it. An empty root may be the mount
+    /// point of a disk that is away.
+    pub fn check_is_not_last_copy(&self, workspace: &Arc<Workspace>) -> Result<()> {
+        let Some(root) = workspace.config().root.clone() else { return Ok(()) };
+        if std::fs::read_dir(root.as_path()).is_ok_and(|mut entries| entries.next().is_some())
+            || self.shared_with_parent(workspace)?.is_some()
+            || workspace.at(None)?.tree().list(Ino::TOP)?.is_empty()
+        {
+            return Ok(());
+        }
+        let name = &workspace.identity.name;
+        let cause = format!("the root {root} is gone or empty, so {name} may be the last copy");
+        let hint =
+            format!("save it with `wardfs -w {name} export DIR`, or give it up with --force");
+        Err(Error::new(Reason::Unapplied, cause).hint(hint))
     }
 }

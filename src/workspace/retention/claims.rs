@@ -26,7 +26,7 @@ impl State {
             }
         }
         for approval in self.approvals()?.iter().filter(|a| a.status == ApprovalStatus::Pending) {
-            let filed = approval.id.trim_start_matches('a').parse().unwrap_or(Seq::MAX);
+            let filed = approval.filed_at().unwrap_or(Seq::MAX);
             let kept =
                 Kept::until("at a pending approval", approval.ts.as_microsecond() + EVIDENCE);
             claims.extend(self.snapshots.range(..filed).next_back().map(|(seq, _)| (*seq, kept)));

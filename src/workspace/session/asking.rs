@@ -14,10 +14,10 @@ use crate::api::{Approval, ApprovalStatus};
 use crate::audit::kind;
 use crate::path::RawPath;
 use crate::view::{Class, Standing};
+use crate::workspace::approvals::MOST_PENDING;
 use crate::workspace::facts::Fact;
 
 const MOST_PENDING_OF_AN_AGENT: usize = 100;
-const MOST_PENDING: usize = 1000;
 const SAVE_WITHIN: Duration = Duration::from_secs(30);
 /// Besides `~`, what editors add to the name of the old file while they write the new one.
 const BACKUP_SUFFIXES: [&[u8]; 3] = [b".bak", b".orig", b"___jb_old___"];
@@ -119,8 +119,12 @@ impl Operation<'_> {
         }
         drop(saves);
 
-        let approvals = self.state.approvals()?;
-        let own = approvals.iter().filter(|approval| approval.agent == self.session.agent);
+        let (approvals, borrowed) =
+            (self.state.approvals()?, self.state.approvals.borrowed.clone());
+        let own = approvals
+            .iter()
+            .chain(&*borrowed)
+            .filter(|approval| approval.agent == self.session.agent);
         let fitting = own.filter(|filed| paths.iter().all(|path| filed.paths().any(|p| p == path)));
         let Some(approval) = fitting.max_by_key(|approval| approval.status as u8) else {
             return self.file_approval(&approvals, rule, paths);
@@ -168,7 +172,7 @@ impl Operation<'_> {
             let reason = Some("too many approvals are pending to file another");
             return Err(deny(self.view, rule, Errno::EACCES, reason));
         }
-        let (id, mut paths) = (Approval::id_at(self.state.head + 1), paths.into_iter());
+        let (id, mut paths) = (self.state.approval_id(self.state.head + 1), paths.into_iter());
         let approval = Approval {
             id: id.clone(),
             ts: self.now.timestamp(),
