@@ -3,7 +3,7 @@
 use std::fs;
 
 use nix::errno::Errno;
-use wardfs::api::{Phase, Retired};
+use wardfs::api::{Phase, Retired, TaskSummary};
 
 use super::states;
 use crate::harness::{Sandbox, Tree, VARIED, assert_errno};
@@ -47,4 +47,21 @@ fn retention_days_ends_an_archive_unless_it_has_a_pin() {
     assert_eq!(states(&ward, &["--all"]), [("demo".into(), Phase::Destroyed)]);
     let end = ward.events(&["-w", "demo", "--type", "destroy"]);
     assert_eq!(end[0].text("reason"), "retention_days");
+}
+
+#[test]
+fn raising_or_removing_retention_days_keeps_the_archives_of_earlier_tasks() {
+    let ward = Sandbox::configured("lifecycle: {on_task_end: archive, retention_days: 1}", "");
+    let task = || {
+        ward.run(&["task", "start"]);
+        ward.json::<TaskSummary>(&["task", "end"]).workspace
+    };
+    let first = task();
+    let expires = || ward.json::<Retired>(&["-w", &first, "archive"]).expires;
+    let soon = expires().unwrap();
+    for (edit, days_more) in [("s/s: 1/s: 3/", Some(2)), ("s/, retention_days: 3//", None)] {
+        ward.sh_in(&ward.dir, &format!("sed -i '{edit}' settings.yaml"));
+        task();
+        assert_eq!(expires().map(|end| end.duration_since(soon).as_hours() / 24), days_more);
+    }
 }

@@ -68,11 +68,6 @@ impl Workspace {
         self.state.lock().check_phase(true)
     }
 
-    /// When `retention_days` will destroy it, in microseconds.
-    pub fn archive_ends(&self) -> Option<i64> {
-        self.state.lock().archive_ends()
-    }
-
     /// Records the last event. What the workspace holds is then garbage.
     pub(super) fn end(&self, reason: Option<&'static str>, origin: &Arc<Origin>) -> Result<()> {
         self.abandon_tasks("the workspace was destroyed")?;

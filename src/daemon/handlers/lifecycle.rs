@@ -91,8 +91,10 @@ impl Daemon {
             return Err(still_mounted(&identity, &call.dir).hint("unmount it first"));
         }
         let freed = self.workspaces.archive(workspace, origin)?;
-        let expires =
-            workspace.archive_ends().and_then(|end| Timestamp::from_microsecond(end).ok());
+        let expires = self
+            .workspaces
+            .archive_ends(workspace)?
+            .and_then(|end| Timestamp::from_microsecond(end).ok());
         Ok(Retired { expires, ..retired(identity, workspace.phase(), freed) })
     }
 

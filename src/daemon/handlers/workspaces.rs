@@ -65,7 +65,7 @@ impl Serve for Status {
         // Like the space, it is left out where the store is damaged.
         let mut contract =
             workspace.as_ref().and_then(|found| daemon.contract_status(found).ok()?);
-        let expires = workspace.and_then(|found| found.archive_ends());
+        let expires = workspace.map_or(Ok(None), |found| daemon.workspaces.archive_ends(&found))?;
         let (in_memory, audit_db) =
             (listed.config.in_memory, store.home().audit_db(&listed.identity.id));
         let mut summary = Summary { head_seq, ..daemon.summary(listed) };

@@ -8,7 +8,6 @@ use crate::process;
 use crate::store::agenda::{self, REVISIT, Stir};
 use crate::store::catalog::{self, Budget, Cause, Phase};
 use crate::store::{Collected, Keep, Seq, TreeId};
-use crate::workspace::state::State;
 use crate::workspace::{Workspace, Workspaces};
 
 /// How much of the history between snapshots goes.
@@ -67,7 +66,7 @@ impl Workspaces {
             return Ok(Plan::nothing(tree));
         };
         let now = self.store.now();
-        let ends = workspace.state.lock().archive_ends();
+        let ends = self.archive_ends(&workspace)?;
         if ends.is_some_and(|end| end <= now) {
             match workspace.end(Some("retention_days"), &process::own()) {
                 Ok(()) => return Ok(Plan::nothing(tree)),
@@ -162,23 +161,33 @@ impl Workspaces {
         let Some(workspace) = self.get_if_it_has_files(tree)? else {
             return Ok(Keep::nothing(tree));
         };
-        let mut state = workspace.state.lock();
-        if state.archive_ends().is_some_and(|end| end <= self.store.now()) {
+        if self.archive_ends(&workspace)?.is_some_and(|end| end <= self.store.now()) {
             return Ok(Keep::nothing(tree));
         }
+        let mut state = workspace.state.lock();
         let (Review { expired, .. }, mut keep) = (state.review(Squeeze::None)?, state.keep());
         keep.held.retain(|seq| expired.binary_search(seq).is_err());
         Ok(keep)
     }
-}
 
-impl State {
-    /// When `retention_days` ends an archive, which a user's pin prevents.
-    pub(in crate::workspace) fn archive_ends(&self) -> Option<i64> {
-        let days = self.policy.config.lifecycle.retention_days?;
+    /// When `retention_days` ends an archive, in microseconds, which a user's pin prevents. A fork's
+    /// own value is a copy, so it lasts longer if its parent's has since been raised or removed.
+    pub fn archive_ends(&self, workspace: &Workspace) -> Result<Option<i64>> {
+        let state = workspace.state.lock();
         let is_pinned =
-            self.snapshots.values().any(|kept| kept.pinned && kept.cause != Cause::Green);
-        let end = self.phase_micros.saturating_add(i64::from(days).saturating_mul(DAY));
-        (self.phase == Phase::Archived && !is_pinned).then_some(end)
+            || state.snapshots.values().any(|kept| kept.pinned && kept.cause != Cause::Green);
+        if state.phase != Phase::Archived || is_pinned() {
+            return Ok(None);
+        }
+        let (mut days, since) = (state.policy.config.lifecycle.retention_days, state.phase_micros);
+        let parent = state.parent;
+        drop(state);
+        if let Some(parent) = parent
+            && let Some(listed) =
+                self.store.database().read(|db| catalog::by_tree(db, parent.tree))?
+        {
+            days = days.zip(listed.config.lifecycle.retention_days).map(|(own, its)| own.max(its));
+        }
+        Ok(days.map(|days| since.saturating_add(i64::from(days).saturating_mul(DAY))))
     }
 }
