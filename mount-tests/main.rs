@@ -13,6 +13,7 @@ mod faults;
 mod following;
 mod git;
 mod history;
+mod hooks;
 mod lifecycle;
 mod limits;
 mod model;

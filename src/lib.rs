@@ -17,6 +17,7 @@ mod escape;
 mod fuse;
 pub mod git;
 pub mod guard;
+pub mod harness;
 pub mod home;
 mod inspect;
 pub mod merge;

@@ -16,6 +16,7 @@ use crate::path::RawPath;
 const MAX_COMMAND: usize = 1024;
 /// More is read than is kept, so that a secret which straddles the cut is still recognised.
 const READ_COMMAND: u64 = 4 * MAX_COMMAND as u64;
+const READ_STARTUP: u64 = 64 << 10;
 const WAIT_FOR_COMMAND: Duration = Duration::from_millis(10);
 /// A thread's id can pass to another process while its own lives on, but not this fast.
 const TRUST_FOR: Duration = Duration::from_secs(1);
@@ -44,16 +45,55 @@ fn without_command(agent: &str, pid: u32, uid: u32) -> Actor {
 
 /// It takes the process's mmap lock, which the process may hold until its request is answered.
 fn command(pid: u32) -> Option<String> {
-    let mut words = Vec::with_capacity(READ_COMMAND as usize);
-    File::open(format!("/proc/{pid}/cmdline"))
-        .ok()?
-        .take(READ_COMMAND)
-        .read_to_end(&mut words)
-        .ok()?;
-    let line = String::from_utf8_lossy(&words).trim_end_matches('\0').replace('\0', " ");
+    let line =
+        read_strings(pid, "cmdline", READ_COMMAND)?.trim_end_matches('\0').replace('\0', " ");
     let masked = mask(&line);
     Some(masked[..masked.floor_char_boundary(MAX_COMMAND)].to_owned())
         .filter(|line| !line.is_empty())
+}
+
+fn read_strings(pid: u32, file: &str, most: u64) -> Option<String> {
+    let mut bytes = Vec::with_capacity(READ_COMMAND as usize);
+    File::open(format!("/proc/{pid}/{file}")).ok()?.take(most).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// How a process was started. The texts are separated by NUL, and are not masked.
+pub struct Startup {
+    pub command: String,
+    pub environment: String,
+    pub ticks: u64,
+}
+
+impl Startup {
+    /// None if it began earlier. Like `command`, it takes the process's mmap lock.
+    pub fn since(pid: u32, earliest: u64) -> Option<Self> {
+        let ticks =
+            read_stat(&File::open(format!("/proc/{pid}/stat")).ok()?, |_, field| field(22))?;
+        let read = |file| read_strings(pid, file, READ_STARTUP).unwrap_or_default();
+        (ticks >= earliest).then(|| Self {
+            command: read("cmdline"),
+            environment: read("environ"),
+            ticks,
+        })
+    }
+}
+
+/// In hundredths of a second, as `/proc` counts a process's start.
+pub fn ticks_since_boot() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a value that outlives the call.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &raw mut now) };
+    now.tv_sec as u64 * 100 + now.tv_nsec as u64 / 10_000_000
+}
+
+/// The program that has run a command, past any shells between the two.
+pub fn caller_of(pid: u32) -> Option<u32> {
+    const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "fish", "busybox", "timeout"];
+    nearest_ancestor(parent_of(pid)?, |pid| {
+        let exe = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        !SHELLS.iter().any(|shell| exe.ends_with(shell))
+    })
 }
 
 /// One of the first numbers in `/proc/PID/status`, which unlike `stat` waits for no `exec`.
@@ -192,6 +232,9 @@ impl Processes {
             if let Some(command) = known.late.as_ref().and_then(|late| late.try_recv().ok()) {
                 Arc::make_mut(&mut known.origin).actor.command = command;
                 known.late = None;
+                if self.attribution.has_moved(&known.origin) {
+                    known.origin = self.attribution.trace(known.origin.actor.clone()).into();
+                }
             }
             return known.origin.clone();
         }
@@ -218,14 +261,23 @@ impl Processes {
             Err(_) => (None, Some(pending)),
         };
         origin.actor.command = command;
+        if self.attribution.has_moved(&origin) {
+            origin = self.attribution.trace(origin.actor);
+        }
         Known { origin: Arc::new(origin), witness, since: Instant::now(), epoch, late }
     }
 
     fn ask_for_command(&mut self, pid: u32) -> Receiver<Command> {
         let reader = self.reader.get_or_insert_with(|| {
             let (reader, questions) = channel::bounded::<(u32, Sender<Command>)>(MOST_KNOWN);
-            let answer_all =
-                move || questions.iter().for_each(|(pid, to)| drop(to.send(command(pid))));
+            let (agent, attribution) = (self.agent.clone(), self.attribution.clone());
+            let answer_all = move || {
+                for (pid, to) in questions {
+                    let command = command(pid);
+                    attribution.recognise(&agent, pid);
+                    drop(to.send(command));
+                }
+            };
             drop(crate::threads::spawn("commands", answer_all));
             reader
         });

@@ -21,6 +21,8 @@ pub enum Reference {
     Snapshot(u64),
     Time(Timestamp),
     Label(String),
+    /// `call=ID`: the state before the tool call that its harness knows by this id.
+    Call(String),
     Base,
     Green,
 }
@@ -33,6 +35,8 @@ impl FromStr for Reference {
             digits.parse().ok().map(Self::Seq)
         } else if let Some(digits) = digits_after('s', text) {
             digits.parse().ok().map(Self::Snapshot)
+        } else if let Some(id) = text.strip_prefix("call=").filter(|id| !id.is_empty()) {
+            Some(Self::Call(id.to_owned()))
         } else {
             match text {
                 "base" => Some(Self::Base),

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 Word = str | Path
 COMMAND_TIMEOUT = 1800
@@ -37,7 +38,12 @@ def exits_within(pidfd: int, seconds: float) -> bool:
     return bool(select.select([pidfd], [], [], seconds)[0])
 
 
-def run(*words: Word, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
+def run(
+    *words: Word,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: IO[bytes] | None = None,
+) -> str:
     """Runs a command without a shell and returns its output. Any status but 0 is a Failure."""
     argv = [str(word) for word in words]
     # Not pipes: a daemon that the command starts could hold them open.
@@ -49,7 +55,7 @@ def run(*words: Word, cwd: Path | None = None, env: Mapping[str, str] | None = N
             argv,
             cwd=cwd,
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin or subprocess.DEVNULL,
             stdout=out,
             stderr=err,
             process_group=0,

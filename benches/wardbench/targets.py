@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, RESTIC, SANDFS, WARDFS
 from .results import Results
-from .suites import audit, console, contracts, files, fleet, footprint, growth, workflow
+from .suites import audit, console, contracts, files, fleet, footprint, growth, hooks, workflow
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -84,6 +84,7 @@ def judge(results: Results) -> list[Verdict]:
         _builds_and_large_files,
         _snapshots,
         _workflow,
+        _hooks,
         _teams,
         _fleet,
         _remote,
@@ -159,6 +160,11 @@ def _workflow(results: Results) -> Iterator[Verdict]:
         yield Figure(results, case, "fork-stored").at_most(0, "B")
     for phase in ("diff", "undo", "apply"):
         yield Figure(results, large, phase).relative_to(Figure(results, small, phase), SAME)
+
+
+def _hooks(results: Results) -> Iterator[Verdict]:
+    for phase in hooks.PHASES:
+        yield Figure(results, "hooks/claude", phase).at_most(0.005, "s")
 
 
 def _teams(results: Results) -> Iterator[Verdict]:

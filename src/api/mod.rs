@@ -7,6 +7,7 @@ mod auditing;
 mod calls;
 mod contract;
 mod exchange;
+mod hooks;
 mod lifecycle;
 mod place;
 mod record;
@@ -23,6 +24,7 @@ pub use auditing::*;
 pub use calls::*;
 pub use contract::*;
 pub use exchange::*;
+pub use hooks::*;
 pub use lifecycle::*;
 pub use place::{Place, Target, normalize};
 pub use record::*;
@@ -56,6 +58,7 @@ requests! {
     StartRun,
     WatchRun,
     EndRun,
+    Hook,
     // Views
     Explain,
     ShowView,

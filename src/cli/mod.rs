@@ -123,7 +123,8 @@ fn explain_usage(error: &clap::Error) -> ExitCode {
     if !words.iter().any(|word| word == "--json") {
         // Clap quotes the arguments as they were typed.
         text.lines().for_each(output::stderr_line);
-        return ExitCode::from(2);
+        let is_hook = words.first().is_some_and(|word| word == "hook");
+        return ExitCode::from(if is_hook { commands::hook::BAD_USAGE } else { 2 });
     }
 
     let lenient = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();

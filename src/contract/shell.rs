@@ -98,6 +98,7 @@ impl Confined {
             root: own.root.as_ref().map(RawPath::as_path),
             dir: "".as_ref(),
             socket: None,
+            lent: &[],
         };
         let build = if own.is_read_only { sandbox::read_only_command } else { sandbox::command };
         Err(sandbox::explain_failure(build(&confinement)?.args(words).exec()))

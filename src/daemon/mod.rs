@@ -6,6 +6,7 @@ mod clients;
 mod connection;
 mod contract;
 mod handlers;
+mod hooks;
 mod log;
 mod memory;
 mod metrics;
@@ -59,6 +60,7 @@ struct Daemon {
     mounts: Mounts,
     tasks: tasks::Tasks,
     guards: contract::Guards,
+    sessions: hooks::Sessions,
 }
 
 /// Runs the daemon that a command has started. Standard input is the store's lock, and standard
@@ -120,6 +122,7 @@ fn start(home: &Home, role: Role) -> Result<Started> {
         mounts,
         tasks: Default::default(),
         guards: Default::default(),
+        sessions: Default::default(),
     });
     daemon.mounts.persistent.all().iter().for_each(|call| daemon.hold_frozen_state(call));
     Ok(Started { daemon, listener, signals })

@@ -4,10 +4,12 @@
 //! So only downloads are shared with the host. What is unpacked or built from them goes to a
 //! stand-in, which lasts from run to run and which only sandboxes use.
 
+use std::env;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::find_program;
 use super::layout::{Layer, Layout};
@@ -23,6 +25,7 @@ const CACHE: Base = ("XDG_CACHE_HOME", ".cache");
 const CONFIG: Base = ("XDG_CONFIG_HOME", ".config");
 const DATA: Base = ("XDG_DATA_HOME", ".local/share");
 const STATE: Base = ("XDG_STATE_HOME", ".local/state");
+const CLAUDE: Base = ("CLAUDE_CONFIG_DIR", ".claude");
 const CARGO: Base = ("CARGO_HOME", ".cargo");
 
 const CREDENTIALS: [(Base, &str); 4] = [
@@ -71,26 +74,40 @@ const TOOLS: &[Tool] = &[
     cache("mvn", HOME, ".m2/repository/"),
     cache("gradle", HOME, ".gradle/caches/ .gradle/wrapper/ .gradle/daemon/ .gradle/native/"),
     Tool {
-        stand_ins: "shell-snapshots/ session-env/",
+        stand_ins: "shell-snapshots/ session-env/ plugins/data/",
         ..harness(
             "claude",
-            ("CLAUDE_CONFIG_DIR", ".claude"),
+            CLAUDE,
             "settings.json settings.local.json CLAUDE.md hooks/ plugins/ commands/ agents/ \
              skills/ local/",
         )
     },
     cache("claude", HOME, ".claude.json"),
-    harness(
-        "codex",
-        ("CODEX_HOME", ".codex"),
-        "config.toml hooks.json .env AGENTS.md rules/ skills/",
-    ),
-    harness("gemini", ("", ".gemini"), "settings.json .env GEMINI.md extensions/ commands/"),
+    Tool {
+        stand_ins: "skills/.system/",
+        ..harness(
+            "codex",
+            ("CODEX_HOME", ".codex"),
+            "config.toml hooks.json .env AGENTS.md rules/ skills/",
+        )
+    },
+    Tool {
+        shared: ".gemini/",
+        ..harness(
+            "gemini",
+            ("GEMINI_CLI_HOME", ""),
+            ".gemini/settings.json .gemini/.env .gemini/GEMINI.md .gemini/extensions/ \
+             .gemini/commands/",
+        )
+    },
     harness("cursor-agent", ("", ".cursor"), "hooks.json mcp.json hooks/ extensions/"),
     Tool { shared: "opencode/", ..cache("opencode", DATA, "opencode/bin/") },
     cache("opencode", CACHE, "opencode/"),
     cache("opencode", STATE, "opencode/"),
-    harness("dsh", ("DSH_HOME", ".dsh"), "cordis.patch.yml node_modules/"),
+    // It does not start unless that file exists or can be made.
+    Tool { guarded: "opencode/.gitignore opencode/", ..cache("opencode", CONFIG, "") },
+    harness("dsh", ("DSH_HOME", ".dsh"), "cordis.patch.yml node_modules/ plugins/"),
+    cache("dsh", CACHE, "pkg/"),
 ];
 
 pub fn credentials() -> impl Iterator<Item = PathBuf> {
@@ -146,6 +163,7 @@ pub fn open_up(layout: &mut Layout) -> Result<()> {
             }
         }
     }
+    move_claudes_state(layout);
     // Or a command could swap a stand-in for a symlink while another run is starting.
     if let Ok(dir) = stand_ins.canonicalize()
         && layout.at(&dir) == Some(&Layer::Writable)
@@ -153,6 +171,30 @@ pub fn open_up(layout: &mut Layout) -> Result<()> {
         layout.set(dir, Layer::Readable);
     }
     Ok(())
+}
+
+/// Claude Code saves `~/.claude.json` by way of a file beside it, for which a read-only home has no
+/// room. With its variable set it uses one inside its directory, which it ignores otherwise.
+fn move_claudes_state(layout: &mut Layout) {
+    let Some(home) = env::home_dir().filter(|_| env::var_os(CLAUDE.0).is_none()) else { return };
+    let dir = home.join(CLAUDE.1);
+    if !dir.canonicalize().is_ok_and(|real| layout.at(&real) == Some(&Layer::Writable)) {
+        return;
+    }
+    let [own, copy] = [&home, &dir].map(|dir| dir.join(".claude.json"));
+    // A command may have left a symlink there, so the copy is renamed over it.
+    let renew = || {
+        let mut new = tempfile::NamedTempFile::new_in(&dir)?;
+        io::copy(&mut File::open(&own)?, &mut new)?;
+        io::Result::Ok(new.persist(&copy)?)
+    };
+    if modified(&own) <= modified(&copy) || renew().is_ok() {
+        layout.variables.push((CLAUDE.0, dir));
+    }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
 }
 
 /// The real path, if the sandbox shows it and has no layer for it yet. It is made if missing,
@@ -168,7 +210,7 @@ fn claim(layout: &Layout, path: &Path, is_dir: bool) -> Option<PathBuf> {
 }
 
 /// An empty directory, or a file with no settings in it.
-fn make(path: &Path, is_dir: bool) -> io::Result<()> {
+pub fn make(path: &Path, is_dir: bool) -> io::Result<()> {
     let dir = if is_dir { Some(path) } else { path.parent() };
     dir.map(|dir| DirBuilder::new().recursive(true).mode(0o700).create(dir)).transpose()?;
     if is_dir {
@@ -191,7 +233,6 @@ fn make(path: &Path, is_dir: bool) -> io::Result<()> {
 
 /// A file's stand-in is a copy, renewed when the user's own is newer.
 fn prepare_stand_in(original: &Path, stand_in: &Path, is_dir: bool) -> io::Result<()> {
-    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     let is_stale = !is_dir && modified(original) > modified(stand_in);
     make(stand_in, is_dir)?;
     if is_stale { fs::copy(original, stand_in).map(drop) } else { Ok(()) }

@@ -57,6 +57,8 @@ pub struct Layout<'a> {
     loose: Vec<PathBuf>,
     /// The wardfs mounts that the sandbox has no use for.
     pub foreign_mounts: Vec<RawPath>,
+    /// Those that point a tool at a place where it can write.
+    pub variables: Vec<(&'static str, PathBuf)>,
 }
 
 impl<'a> Layout<'a> {
@@ -66,7 +68,13 @@ impl<'a> Layout<'a> {
         let (readable, writable, top) = (&config.readable, &config.writable, confinement.top());
         let loose = writable.iter().filter_map(|path| path.as_path().canonicalize().ok());
         let loose = loose.chain([top.into()]).collect();
-        let mut layout = Self { layers: BTreeMap::new(), top, loose, foreign_mounts: Vec::new() };
+        let mut layout = Self {
+            layers: BTreeMap::new(),
+            top,
+            loose,
+            foreign_mounts: Vec::new(),
+            variables: Vec::new(),
+        };
         if layout.top.parent().is_none() {
             return Err(Error::new(Reason::NoSandbox, "a workspace cannot stand in for `/`")
                 .hint("create one from a project's directory"));
@@ -110,6 +118,9 @@ impl<'a> Layout<'a> {
 
         layout.set(PROGRAM, Layer::Lent(env::current_exe().context(|| "cannot find wardfs")?));
         socket.inspect(|&socket| layout.set(SOCKET, Layer::Lent(socket.into())));
+        for (source, place) in confinement.lent {
+            layout.set(place, Layer::Lent(source.clone()));
+        }
         layout.layers.retain(|path, _| !path.starts_with(top));
         layout.layers.insert(top.into(), Layer::Replaced(mount.into()));
         layout.pin_ancestors();
@@ -245,6 +256,9 @@ impl<'a> Layout<'a> {
             if *layer == Layer::CoveredDir {
                 last.extend(["--remount-ro".into(), path.into()]);
             }
+        }
+        for (name, value) in &self.variables {
+            last.extend(["--setenv".into(), name.into(), value.into()]);
         }
         [words, last].concat()
     }

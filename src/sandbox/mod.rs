@@ -17,6 +17,7 @@ use std::process::Command;
 
 use nix::unistd::{AccessFlags, access, geteuid};
 
+pub use self::home_dir::make as make_mount_point;
 pub use self::probe::{check_bubblewrap, check_namespaces, explain_failure, find_bubblewrap};
 pub use self::supervised::{Finish, Signals, Supervised};
 pub use self::supervisor::supervise;
@@ -30,7 +31,7 @@ use crate::home::Home;
 pub const SOCKET_VARIABLE: &str = "WARDFS_SOCKET";
 /// Where a sandbox has its agent socket, this program, and a workspace that has no root.
 const SOCKET: &str = "/run/wardfs/agent.sock";
-const PROGRAM: &str = "/run/wardfs/bin/wardfs";
+pub const PROGRAM: &str = "/run/wardfs/bin/wardfs";
 pub const ROOTLESS_TOP: &str = "/run/wardfs/workspace";
 
 /// With these, root unpacks archives and works in a user's project as it would outside.
@@ -46,6 +47,8 @@ pub struct Confinement<'a> {
     /// Where it starts, from the workspace's top.
     pub dir: &'a Path,
     pub socket: Option<&'a Path>,
+    /// Host paths, each with the place where the command sees it, read-only.
+    pub lent: &'a [(PathBuf, PathBuf)],
 }
 
 impl Confinement<'_> {
@@ -81,6 +84,9 @@ fn bubblewrap(confinement: &Confinement) -> Result<Command> {
     let mut isolation = None;
     if confinement.is_trusted() {
         command.args(["--dev-bind", "/", "/", "--bind"]).args([confinement.mount, top]);
+        for (source, place) in confinement.lent {
+            command.arg("--ro-bind").args([source, place]);
+        }
     } else {
         command.args(["--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]);
         let kept = ROOT_KEEPS.iter().filter(|_| geteuid().is_root());
@@ -122,7 +128,7 @@ pub fn agent_socket() -> Option<PathBuf> {
     named.or_else(|| Path::new(PROGRAM).exists().then(|| SOCKET.into()))
 }
 
-fn find_program(name: &str) -> Option<PathBuf> {
+pub fn find_program(name: &str) -> Option<PathBuf> {
     let search = env::var_os("PATH")?;
     let dirs = env::split_paths(&search).filter(|dir| dir.is_absolute());
     dirs.map(|dir| dir.join(name)).find(|path| access(path, AccessFlags::X_OK).is_ok())

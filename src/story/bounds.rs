@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use crate::audit::{Field, Filter, Order, Payload, Reader, kind};
+use crate::audit::{Field, Filter, Order, Payload, Reader, kind, told};
 use crate::error::{Error, Reason, Result};
 use crate::reference::Reference;
+use crate::workspace::tasks::CallName;
 
 /// Never reaches past the record's present end.
 pub fn between(
@@ -32,6 +33,7 @@ fn position(reader: &Reader, typed: &str, lead: i64, last: u64) -> Result<u64> {
             let label = Field::from(label);
             newest(reader, kind::SNAPSHOT, last, |payload| payload.get("label") == Some(&label))
         }
+        Reference::Call(id) => call_named(reader, &id, last).map(|seq| seq - 1),
         Reference::Base => newest(reader, kind::IMPORT, last, |_| true),
         Reference::Green => newest(reader, kind::GREEN, last, |_| true),
     };
@@ -42,6 +44,11 @@ fn position(reader: &Reader, typed: &str, lead: i64, last: u64) -> Result<u64> {
         )
         .hint("give a time such as '10m ago', or see `wardfs snapshots`")
     })
+}
+
+/// The last tool call that has this id.
+pub fn call_named(reader: &Reader, id: &str, last: u64) -> Option<u64> {
+    newest(reader, told::TOOL_CALL, last, |payload| CallName::of(payload).id() == Some(id))
 }
 
 fn newest(reader: &Reader, kind: &str, last: u64, fits: impl Fn(&Payload) -> bool) -> Option<u64> {

@@ -15,6 +15,7 @@ mod words;
 
 pub use attempt::{Attempt, CutStep};
 pub use blame::{Author, Blame, Line, Past, Stay, blame, writes};
+pub use bounds::call_named;
 pub use corrections::Corrections;
 pub use entry::Entry;
 pub use evidence::{Evidence, sign_head};

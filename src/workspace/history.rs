@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::Workspace;
 use super::base::Base;
 use super::state::State;
-use crate::audit;
+use crate::audit::{self, Filter, Order, Outcome, kind};
 use crate::error::{Error, Reason, Result};
 use crate::path::{Printable, RawPath};
 use crate::reference::Reference;
 use crate::store::{Change, Chunks, Frozen, IMPORT_SEQ, Keep, Seq, Tree, TreeId, changes};
+use crate::story;
 
 /// A state of a workspace that stays readable until this is dropped.
 pub struct Held {
@@ -86,6 +87,10 @@ impl Workspace {
                         return Err(unknown("that is in the future"));
                     }
                     Reference::Time(time) => Reference::Seq(self.seq_at(time)?.unwrap_or(0)),
+                    Reference::Call(id) => Reference::Seq(
+                        self.before_call(&id)?
+                            .ok_or_else(|| unknown("no tool call has that id"))?,
+                    ),
                     other => other,
                 };
                 let mut state = self.state.lock();
@@ -110,6 +115,21 @@ impl Workspace {
         let held = Held { workspace: self.clone(), id, seq, base };
         held.seqs().for_each(|seq| *state.holds.entry(seq).or_default() += 1);
         held
+    }
+
+    /// The snapshot before a tool call if nothing changed between the two, else its own event.
+    fn before_call(&self, id: &str) -> Result<Option<Seq>> {
+        self.store.checkpoint()?;
+        let record = audit::Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let Some(call) = story::call_named(&record, id, record.last_seq()?) else {
+            return Ok(None);
+        };
+        let snapshot = self.state.lock().snapshots.range(..call).next_back().map(|(seq, _)| *seq);
+        let Some(snapshot) = snapshot else { return Ok(Some(call)) };
+        let kinds = [&kind::CHANGES[..], &kind::REWRITES, &[kind::CACHE]].concat();
+        let changes = Filter { outcomes: vec![Outcome::Ok], ..Filter::of_kinds(&kinds) };
+        let change = record.first(&changes, snapshot..=call, Order::OldestFirst)?;
+        Ok(Some(if change.is_some() { call } else { snapshot }))
     }
 
     fn seq_at(&self, time: jiff::Timestamp) -> Result<Option<Seq>> {
@@ -144,6 +164,7 @@ impl State {
                 .ok_or_else(|| "no snapshot has that label".into()),
             Reference::Snapshot(seq) if self.snapshots.contains_key(&seq) => Ok(seq),
             Reference::Snapshot(_) => Err("no snapshot has that id".into()),
+            Reference::Call(_) => Err("only the record knows a tool call".into()),
             Reference::Seq(0) | Reference::Time(_) => Err("that is before its first event".into()),
             Reference::Seq(seq) if seq > self.head => {
                 Err(format!("its last event is {}", self.head))

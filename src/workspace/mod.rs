@@ -19,6 +19,7 @@ mod lifecycle;
 mod live;
 mod locks;
 mod lookups;
+pub mod news;
 mod past;
 mod policy;
 mod recording;

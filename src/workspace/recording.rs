@@ -228,7 +228,7 @@ impl<'a> Placer<'a> {
                 let task_id = newest(true).and_then(|open| open.step.task_id.clone());
                 origin.task_id = origin.task_id.or(task_id);
                 let id = self.encoder.event_id(seq).to_string();
-                self.calls.open(&lane, &mut origin, CallName::of(&given.payload), seq, id);
+                self.calls.open(&lane, &mut origin, &given, seq, id);
             }
             told::TOOL_RESULT => {
                 let (name, within) =

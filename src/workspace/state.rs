@@ -15,6 +15,7 @@ use super::handles::Handles;
 use super::live::LiveTree;
 use super::locks::Locks;
 use super::lookups::Lookups;
+use super::news::News;
 use super::policy::Policy;
 use super::retention::MOST_IN_A_ROW;
 use super::session::ScratchFiles;
@@ -59,6 +60,7 @@ pub struct State {
     pub steps: Steps,
     /// The last event that reported a tool's result, since the workspace was loaded.
     pub last_tool_result: Seq,
+    pub news: News,
     pub ledger: Ledger,
     pub tripwires: Tripwires,
     pub base: Arc<Base>,
@@ -111,6 +113,7 @@ impl State {
             steps: Steps::new(listed.identity.clone()),
             base: Arc::new(facts.get("")?.unwrap_or_default()),
             last_tool_result: 0,
+            news: News::default(),
             ledger: facts.get("")?.unwrap_or_default(),
             tripwires: Tripwires::default(),
             shared: facts.get("")?.unwrap_or_default(),
@@ -150,6 +153,8 @@ impl State {
         let draft = edit.as_ref().map(|edit| self.draft(edit.ino)).transpose()?;
         let truncated = edit.as_ref().map(|edit| edit.ino);
         self.tripwires.note(Trip { seq, kind, origin }, &payload, &effects, &mut self.tree);
+        let news = self.news_of(kind, outcome, &payload, origin);
+        let payload = self.steps.marked(kind, payload, origin);
         let event = Event::new(seq, micros, kind, outcome, payload);
         let transaction = Some(Transaction { event, effects: effects.clone() });
         let record = Record { tree: self.id, edit, transaction };
@@ -162,6 +167,7 @@ impl State {
         })?;
 
         (self.head, self.micros) = (seq, micros);
+        self.news.add(news);
         let first_new = self.tree.next_ino();
         self.budget.churn += self.tree.superseded_by(&effects);
         self.tree.apply(&effects, orphaned);

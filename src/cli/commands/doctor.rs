@@ -13,6 +13,7 @@ use crate::cli::output::{CYAN, GREEN, RED, YELLOW};
 use crate::cli::{Context, Exit, Output, mount_point};
 use crate::client::{self, Client};
 use crate::error::{Error, Result};
+use crate::harness::{self, Setup};
 use crate::home::Home;
 use crate::mounts::{self, HostMount};
 use crate::path::RawPath;
@@ -77,6 +78,7 @@ pub fn run(context: &mut Context) -> Result<Exit> {
         ("store", store(&home)),
         ("space", space(&home)),
         ("mounts", dead_mounts(&home)),
+        ("hooks", hooks()),
     ];
     let checks =
         findings.map(|(name, found)| Check { name, finding: found.unwrap_or_else(problem) });
@@ -183,6 +185,31 @@ fn dead_mounts(home: &Home) -> Result<Finding> {
     // Another store's dead mount does not stand in this one's way.
     let status = if left.into_iter().any(is_ours) { Status::Problem } else { Status::Warning };
     status.with_fix(message, "run `wardfs unmount` on each that is left")
+}
+
+fn hooks() -> Result<Finding> {
+    let dir = super::hooks::project_dir().unwrap_or_default();
+    let (mut sound, mut faults, mut fixes) = (Vec::new(), Vec::new(), Vec::new());
+    for harness in harness::ALL {
+        let (setups, name) = (harness.setups(&dir), harness.name);
+        for Setup { file, is_users, fault } in &setups {
+            let Some(fault) = fault else { continue };
+            faults.push(format!("those in {file} {fault}"));
+            let flag = if *is_users { "" } else { " --project" };
+            fixes.push(format!("run `wardfs hooks install {name}{flag}`"));
+        }
+        if let [first, .., last] = &setups[..] {
+            faults.push(format!("those in {} are doubled in {}", first.file, last.file));
+            let flag = if first.is_users { "" } else { " --project" };
+            fixes.push(format!("run `wardfs hooks uninstall {name}{flag}`"));
+        }
+        sound.extend((!setups.is_empty()).then_some(name));
+    }
+    match (&faults[..], &sound[..]) {
+        ([], []) => fine("none are installed; `run` needs none"),
+        ([], _) => fine(format!("installed for {}", sound.join(", "))),
+        _ => Status::Warning.with_fix(faults.join("; "), fixes.join("; ")),
+    }
 }
 
 #[cfg(test)]

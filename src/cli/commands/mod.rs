@@ -17,6 +17,8 @@ mod export;
 mod fork;
 mod fsck;
 mod gc;
+pub mod hook;
+mod hooks;
 mod init;
 mod list;
 mod log;
@@ -57,6 +59,7 @@ A REF names a state of the workspace:
   before-send            the newest snapshot with that label
   @17                    the state after event 17
   '10m ago'              the state at that time, or at one in RFC 3339: 2027-01-02T08:30:00Z
+  call=toolu_01A         the state before the tool call with that id
   base                   what the root and the workspace last agreed on
   green                  the last state that was marked green";
 
@@ -95,6 +98,10 @@ pub enum Command {
     Unmount(unmount::Args),
     /// Mark the start or the end of a task under a plain mount
     Task(task::Args),
+    /// Install or remove the hooks that make each tool call of a harness a step
+    Hooks(hooks::Args),
+    /// Report one event of a harness, as its hook
+    Hook(hook::Args),
     /// Keep the workspace's present state, and print the snapshot's id
     Snapshot(snapshot::Args),
     /// List the snapshots, with why each is kept
@@ -194,6 +201,8 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args, context),
             Self::Task(args) => task::run(args, context),
+            Self::Hooks(args) => hooks::run(args, context),
+            Self::Hook(args) => hook::run(args, context),
             Self::Schema => init::schema(context),
             Self::Init(args) => init::run(args, context),
             Self::Doctor => doctor::run(context),

@@ -5,6 +5,7 @@ mod checkpoints;
 mod contract;
 mod exchange;
 mod history;
+mod hooks;
 mod lifecycle;
 mod mounts;
 mod reading;

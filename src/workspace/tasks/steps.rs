@@ -11,7 +11,7 @@ pub use self::calls::{CallName, Calls};
 
 use super::Tally;
 use crate::attribution::{Attribution, Lane, Stamp};
-use crate::audit::{Encoder, Identity, Origin, Outcome};
+use crate::audit::{Encoder, Identity, Origin, Outcome, Payload, kind};
 use crate::error::Result;
 use crate::store::Seq;
 use crate::workspace::facts::{Fact, Facts, numbered};
@@ -134,6 +134,20 @@ impl Steps {
         self.open().iter().filter(move |open| open.stamp.lane == *lane)
     }
 
+    /// Adds to a file event whose subagent it is, and whether another call may be its true cause.
+    pub fn marked(&self, kind: &str, payload: Payload, origin: &Origin) -> Payload {
+        let mut stamps = self.open().iter().map(|open| &open.stamp);
+        let own = stamps.rfind(|stamp| stamp.work.is_some() && stamp.is_on(origin));
+        let is_of_files = || {
+            kind::CHANGES.contains(&kind) || [kind::OPEN, kind::LIST, kind::LOOKUP].contains(&kind)
+        };
+        let Some(own) = own.filter(|_| is_of_files()) else { return payload };
+        if self.attribution.is_guess(own, origin.actor.pid) {
+            return payload.with("shared", true);
+        }
+        payload.with_some("subagent", own.work.as_ref().and_then(|work| work.subagent.clone()))
+    }
+
     /// Counts a refusal or a change towards the summaries of the open tasks.
     pub fn note(&mut self, outcome: Outcome, origin: &Origin) {
         let open = self.progress.open.iter().rfind(|open| open.stamp.is_on(origin));
@@ -160,7 +174,8 @@ impl State {
         let began = self.head + 1;
         let number = number.unwrap_or(self.steps.progress.highest_number.saturating_add(1));
         let parent_event_id = Encoder::new(&self.steps.identity).event_id(began).to_string();
-        let stamp = Stamp { lane, task_id: task_id.clone(), step: number, parent_event_id };
+        let stamp =
+            Stamp { lane, task_id: task_id.clone(), step: number, parent_event_id, work: None };
         let step = Step { number, task_id, agent: agent.to_owned(), began, ended: None };
         OpenStep { step, stamp, task, name: CallName::default() }
     }

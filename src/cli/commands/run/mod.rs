@@ -21,6 +21,7 @@ use crate::cli::{Context, Exit, mount_point, output, verdict};
 use crate::client::Client;
 use crate::config::SandboxMode;
 use crate::error::{Error, Reason, Result};
+use crate::harness::Launch;
 use crate::home::Home;
 use crate::mounts;
 use crate::path::RawPath;
@@ -61,6 +62,10 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = syncing::interval)]
     sync_every: Option<Duration>,
 
+    /// Leave a harness's hooks off, so that the whole run is one step
+    #[arg(long)]
+    no_hooks: bool,
+
     /// The program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -91,12 +96,16 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
 
     let (home, signals) = (context.home()?, Signals::take()?);
     let mut syncer = None;
-    let finish = prepare(&args, &started, &home, context).and_then(|sandbox| {
+    let finish = prepare(&args, &started, &home, context).and_then(|(sandbox, launch)| {
         let stop = sandbox.stopper();
         thread::Builder::new().spawn(move || watch(client, stop))?;
         opening::print(&started, context)?;
         syncer = args.sync_every.map(|every| Syncer::start(&home, &started, every)).transpose()?;
-        sandbox.run(variables(&started), started.time_limit, &signals)
+        sandbox.run(
+            [variables(&started), launch.variables.clone()].concat(),
+            started.time_limit,
+            &signals,
+        )
     });
     let missed = syncer.and_then(Syncer::finish);
     let (status, ending) = judge(&finish, &args, &started);
@@ -143,7 +152,7 @@ fn prepare(
     started: &RunStarted,
     home: &Home,
     context: &mut Context,
-) -> Result<Supervised> {
+) -> Result<(Supervised, Launch)> {
     let (mount, root) = (started.mount.as_path(), started.root.as_ref().map(RawPath::as_path));
     if mounts::at(&started.mount)?.is_none_or(|seen| !seen.is_wardfs()) {
         let cause = "the daemon is in another mount namespace, so its mount is not here";
@@ -158,7 +167,12 @@ fn prepare(
         dir = Path::new("");
     }
     let (config, socket) = (&started.sandbox, Some(started.socket.as_path()));
-    Supervised::prepare(&Confinement { config, home, mount, root, dir, socket }, &args.command)
+    let launch = match args.no_hooks {
+        true => Launch::plain(&args.command),
+        false => Launch::hooked(&args.command, config)?,
+    };
+    let confinement = Confinement { config, home, mount, root, dir, socket, lent: &launch.lent };
+    Ok((Supervised::prepare(&confinement, &launch.words)?, launch))
 }
 
 fn variables(RunStarted { task, variables, .. }: &RunStarted) -> Vec<(String, String)> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{OpenStep, Step, Steps};
-use crate::attribution::{Lane, Stamp};
-use crate::audit::{Origin, Payload};
+use crate::attribution::{Lane, Stamp, Work};
+use crate::audit::{Given, Origin, Payload};
 use crate::error::Result;
 use crate::store::Seq;
 use crate::store::facts::FactChange;
@@ -33,6 +33,10 @@ impl CallName {
         };
         let id = ["call_id", "tool_call_id", "tool_use_id"].into_iter().find_map(text);
         Self { tool: text("tool"), id }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
     }
 }
 
@@ -61,14 +65,7 @@ impl Steps {
 
 impl Calls {
     /// Begins a step with the event `began`, whose origin gets the next number if it has none.
-    pub fn open(
-        &mut self,
-        lane: &Lane,
-        origin: &mut Origin,
-        name: CallName,
-        began: Seq,
-        id: String,
-    ) {
+    pub fn open(&mut self, lane: &Lane, origin: &mut Origin, call: &Given, began: Seq, id: String) {
         let calls = |steps: &Steps| steps.in_lane(lane).filter(|open| !open.is_task()).count();
         let is_crowded = self.steps.open().len() >= MOST_OPEN;
         if is_crowded || calls(&self.steps) >= MOST_OPEN_IN_LANE {
@@ -82,11 +79,15 @@ impl Calls {
         let number = *origin.step.get_or_insert(progress.highest_number.saturating_add(1));
         progress.highest_number = progress.highest_number.max(number);
         let (task_id, agent) = (origin.task_id.clone(), origin.actor.agent.clone());
+        let name = CallName::of(&call.payload);
+        let metadata = call.metadata.as_ref().map(|metadata| metadata.value()).unwrap_or_default();
+        let work = Work::of(name.id.as_deref(), &call.payload, &metadata);
         let stamp = Stamp {
             lane: lane.clone(),
             task_id: task_id.clone(),
             step: number,
             parent_event_id: id,
+            work: Some(work.into()),
         };
         let step = Step { number, task_id, agent, began, ended: None };
         progress.open.push(OpenStep { step, stamp, task, name });

@@ -1,0 +1,144 @@
+//! Which task and step a process is working on.
+
+mod work;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub use self::work::Work;
+
+use crate::audit::{Actor, Origin};
+use crate::process::{self, Startup};
+
+const MOST_PROVEN: usize = 1 << 16;
+const MOST_GENERATIONS: usize = 64;
+
+/// The processes that a step's events come from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lane {
+    /// The descendants of this process, which must adopt their orphans.
+    Run(u32),
+    /// Whatever else uses this agent's mounts.
+    Agent(String),
+}
+
+/// What an open step puts in the events of its lane.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stamp {
+    pub lane: Lane,
+    pub task_id: Option<String>,
+    pub step: u64,
+    pub parent_event_id: String,
+    /// None for a task.
+    #[serde(skip)]
+    pub work: Option<Arc<Work>>,
+}
+
+/// A workspace's open steps, for those who do not hold its lock.
+#[derive(Default)]
+pub struct Attribution {
+    epoch: AtomicU64,
+    /// Oldest first. A lane's newest is the one in force.
+    stamps: Mutex<Arc<[Stamp]>>,
+    /// The processes that are known to work for one of several open calls, and its step.
+    proven: Mutex<HashMap<u32, u64>>,
+}
+
+impl Attribution {
+    /// An origin that was made after reading this holds for as long as it stays the same.
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(Ordering::Acquire)
+    }
+
+    pub fn publish(&self, stamps: Arc<[Stamp]>) {
+        self.proven.lock().retain(|_, step| stamps.iter().any(|stamp| stamp.step == *step));
+        *self.stamps.lock() = stamps;
+        self.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    /// For a process: the open step of its run, else of its agent.
+    pub fn trace(&self, actor: Actor) -> Origin {
+        let stamps = self.stamps.lock().clone();
+        let lane = lane_of(&stamps, &actor.agent, actor.pid);
+        let calls = working(&stamps, &lane);
+        let proven = self.proven.lock().get(&actor.pid).copied();
+        match calls.iter().find(|(stamp, _)| Some(stamp.step) == proven).or(calls.last()) {
+            Some((stamp, _)) => stamp.on(actor),
+            None => self.in_lane(&lane, actor),
+        }
+    }
+
+    /// Finds out which of several open calls a process works for. It reads command lines, so it
+    /// must not be called in a request's handler.
+    pub fn recognise(&self, agent: &str, pid: u32) {
+        let stamps = self.stamps.lock().clone();
+        if stamps.iter().filter(|stamp| stamp.work.is_some()).count() < 2 {
+            return;
+        }
+        let calls = working(&stamps, &lane_of(&stamps, agent, pid));
+        let [(_, oldest), _, ..] = calls[..] else { return };
+        // The oldest that began during a call is that call's shell.
+        let ancestors = std::iter::successors(Some(pid), |&pid| process::parent_of(pid));
+        let line = ancestors.take(MOST_GENERATIONS);
+        let line =
+            Vec::from_iter(line.map_while(|pid| Some((pid, Startup::since(pid, oldest.since)?))));
+        let found = line.iter().rev().find_map(|(pid, startup)| {
+            let known = self.proven.lock().get(pid).copied();
+            known.or_else(|| Some(work::starter(startup, &calls)?.step)).map(|step| (*pid, step))
+        });
+        let mut proven = self.proven.lock();
+        if let Some((shell, step)) = found.filter(|_| proven.len() < MOST_PROVEN) {
+            proven.insert(shell, step);
+            proven.insert(pid, step);
+        }
+    }
+
+    /// Whether a process was put in a call only because that is the newest of several.
+    pub fn is_guess(&self, call: &Stamp, pid: u32) -> bool {
+        let stamps = self.stamps.lock().clone();
+        working(&stamps, &call.lane).len() > 1 && self.proven.lock().get(&pid) != Some(&call.step)
+    }
+
+    /// Whether [`recognise`](Self::recognise) has put a process in another step than this.
+    pub fn has_moved(&self, origin: &Origin) -> bool {
+        self.proven.lock().get(&origin.actor.pid).is_some_and(|step| Some(*step) != origin.step)
+    }
+
+    pub fn in_lane(&self, lane: &Lane, actor: Actor) -> Origin {
+        match self.stamps.lock().iter().rfind(|stamp| stamp.lane == *lane) {
+            Some(stamp) => stamp.on(actor),
+            None => Origin { actor, ..Origin::default() },
+        }
+    }
+}
+
+fn lane_of(stamps: &[Stamp], agent: &str, pid: u32) -> Lane {
+    let leads = |pid| stamps.iter().any(|stamp| stamp.lane == Lane::Run(pid));
+    let has_runs = stamps.iter().any(|stamp| matches!(stamp.lane, Lane::Run(_)));
+    let leader = has_runs.then(|| process::nearest_ancestor(pid, leads)).flatten();
+    leader.map_or_else(|| Lane::Agent(agent.to_owned()), Lane::Run)
+}
+
+/// The open calls of a lane's innermost task that may touch files, oldest first.
+fn working<'a>(stamps: &'a [Stamp], lane: &Lane) -> Vec<(&'a Stamp, &'a Work)> {
+    let own = stamps.iter().rev().filter(|stamp| stamp.lane == *lane);
+    let calls = own.map_while(|stamp| Some((stamp, stamp.work.as_deref()?)));
+    let mut calls = Vec::from_iter(calls.filter(|(_, work)| !work.is_delegating));
+    calls.reverse();
+    calls
+}
+
+impl Stamp {
+    pub fn on(&self, actor: Actor) -> Origin {
+        let Self { task_id, step, parent_event_id, .. } = self.clone();
+        Origin { actor, task_id, step: Some(step), parent_event_id: Some(parent_event_id) }
+    }
+
+    pub fn is_on(&self, origin: &Origin) -> bool {
+        origin.step == Some(self.step) && origin.task_id == self.task_id
+    }
+}
