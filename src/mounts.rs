@@ -4,10 +4,11 @@
 //! daemon never calls into itself.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io};
 
@@ -53,6 +54,37 @@ impl HostMount {
 pub fn list() -> Result<Vec<HostMount>> {
     let table = fs::read("/proc/self/mountinfo").context(|| "cannot read /proc/self/mountinfo")?;
     Ok(table.split(|&byte| byte == b'\n').filter_map(parse_line).collect())
+}
+
+/// Where to look for a program that is to run unconfined: `PATH`, less its relative directories and
+/// those in a wardfs mount, which an agent can fill.
+pub fn unconfined_path() -> Option<OsString> {
+    let (search, table) = (env::var_os("PATH")?, list().unwrap_or_default());
+    let is_sound = |dir: &PathBuf| dir.is_absolute() && !leads_into_wardfs(dir, &table, 0);
+    let dirs = env::split_paths(&search).filter(is_sound);
+    // An empty one would mean the current directory.
+    env::join_paths(dirs).ok().filter(|path| !path.is_empty())
+}
+
+/// Follows symlinks name by name, so that it stops at the mount without entering it.
+fn leads_into_wardfs(path: &Path, table: &[HostMount], followed: usize) -> bool {
+    const MOST_SYMLINKS: usize = 40;
+    let (mut at, mut rest) = (PathBuf::new(), path.components());
+    while let Some(name) = rest.next() {
+        if name == Component::ParentDir {
+            at.pop();
+            continue;
+        }
+        at.push(name);
+        if table.iter().any(|mount| mount.is_wardfs() && mount.path.as_path() == at) {
+            return true;
+        } else if let Ok(target) = fs::read_link(&at) {
+            at.pop();
+            let onward = at.join(target).join(rest.as_path());
+            return followed == MOST_SYMLINKS || leads_into_wardfs(&onward, table, followed + 1);
+        }
+    }
+    false
 }
 
 /// The topmost mount at exactly `path`.
@@ -114,6 +146,8 @@ fn unmount_unprivileged(path: &Path, lazy: bool) -> Result<()> {
     let output = Command::new(FUSERMOUNT)
         .args([if lazy { "-uz" } else { "-u" }, "--"])
         .arg(path)
+        .env_remove("PATH")
+        .envs(unconfined_path().map(|path| ("PATH", path)))
         .env("LC_ALL", "C")
         .stdin(Stdio::null())
         .output()

@@ -14,7 +14,7 @@ const MOST_PATHSPECS: usize = 256;
 /// Git without the environment and configuration of the user or the system.
 pub fn command() -> Command {
     let mut git = Command::new("git");
-    git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    git.env_clear().envs(crate::mounts::unconfined_path().map(|path| ("PATH", path)));
     git.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_CONFIG_GLOBAL", "/dev/null")]);
     git.envs([("GIT_COMMITTER_NAME", "wardfs"), ("GIT_COMMITTER_EMAIL", "wardfs")]);
     git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"]);

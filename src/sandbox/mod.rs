@@ -79,8 +79,10 @@ pub fn read_only_command(confinement: &Confinement) -> Result<Command> {
 }
 
 fn bubblewrap(confinement: &Confinement) -> Result<Command> {
-    let mut command = Command::new(find_bubblewrap()?);
     let top = confinement.top();
+    let writable = confinement.config.writable.iter().map(|path| path.as_path());
+    let loose = writable.chain([top]).filter_map(|path| path.canonicalize().ok());
+    let mut command = Command::new(probe::find_bubblewrap_outside(loose.collect())?);
     let mut isolation = None;
     if confinement.is_trusted() {
         command.args(["--dev-bind", "/", "/", "--bind"]).args([confinement.mount, top]);
@@ -129,7 +131,12 @@ pub fn agent_socket() -> Option<PathBuf> {
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    let search = env::var_os("PATH")?;
-    let dirs = env::split_paths(&search).filter(|dir| dir.is_absolute());
-    dirs.map(|dir| dir.join(name)).find(|path| access(path, AccessFlags::X_OK).is_ok())
+    on_path(name).next()
+}
+
+/// The programs of that name, first to last.
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let search = crate::mounts::unconfined_path();
+    let paths = Vec::from_iter(search.iter().flat_map(env::split_paths).map(|dir| dir.join(name)));
+    paths.into_iter().filter(|path| access(path, AccessFlags::X_OK).is_ok())
 }

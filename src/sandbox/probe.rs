@@ -3,11 +3,13 @@
 use std::fmt::Display;
 use std::fs;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::home_dir;
 use super::restrict::Isolation;
 use crate::error::{Error, Reason, Result};
+use crate::mounts::{self, HostMount};
 use crate::path::Printable;
 
 /// A sysctl, the value with which it forbids namespaces, and the fix.
@@ -23,7 +25,21 @@ const SWITCHES: [(&str, &str, &str); 4] = [
 ];
 
 pub fn find_bubblewrap() -> Result<PathBuf> {
-    super::find_program("bwrap").ok_or_else(|| {
+    find_bubblewrap_outside(Vec::new())
+}
+
+/// It runs unconfined, so none is taken that a command could have put in place: in `loose`, in a
+/// wardfs mount or among the tools' state, or by way of a symlink there.
+pub(super) fn find_bubblewrap_outside(mut loose: Vec<PathBuf>) -> Result<PathBuf> {
+    let table = mounts::list()?.into_iter().filter(HostMount::is_wardfs);
+    loose.extend(table.map(|mount| mount.path.as_path().to_owned()).chain(home_dir::shared()));
+    let is_loose = |path: &Path| {
+        let mut way = path.ancestors().filter_map(|step| step.canonicalize().ok());
+        way.any(|real| loose.iter().any(|dir| real.starts_with(dir)))
+    };
+    // Whoever may write the system's own has no need of a trick.
+    let is_sound = |path: &PathBuf| path.parent() == Some("/usr/bin".as_ref()) || !is_loose(path);
+    super::on_path("bwrap").find(is_sound).ok_or_else(|| {
         Error::new(Reason::NoSandbox, "bubblewrap, which confines the command, is not on PATH")
             .hint("install the bubblewrap package")
     })
