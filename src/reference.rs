@@ -60,6 +60,10 @@ pub fn snapshot_id(seq: u64) -> String {
 }
 
 pub fn check_label(label: &str) -> Result<()> {
+    if crate::audit::holds_pinned(label) {
+        let cause = "the label holds a pinned secret, which must stay out of the record";
+        return Err(Error::new(Reason::BadLabel, cause).hint("choose another"));
+    }
     let Some(fault) = label_fault(label) else { return Ok(()) };
     let cause = format!("'{}' cannot be a label: {fault}", Printable(label.as_bytes()));
     Err(Error::new(Reason::BadLabel, cause).hint("choose one such as before-refactor"))

@@ -51,17 +51,24 @@ const ESCAPED_IN_URLS: &AsciiSet =
 /// The most recently named first. They are only ever in memory.
 static PINNED: RwLock<VecDeque<String>> = RwLock::new(VecDeque::new());
 
-/// Has this process mask a pinned secret, also as a URL or a JSON string would spell it.
+/// Has this process mask a pinned secret, also as a URL or a JSON string would spell it, and as
+/// the words that a shell would split it into.
 pub fn mask_from_now_on(value: &str) {
     let json = serde_json::Value::from(value.trim()).to_string();
     let in_url = utf8_percent_encode(value.trim(), ESCAPED_IN_URLS).to_string();
+    let as_words = Vec::from_iter(value.split_whitespace()).join(" ");
     let mut pinned = PINNED.write();
-    for spelling in [value.trim(), &json[1..json.len() - 1], &in_url] {
+    for spelling in [value.trim(), &json[1..json.len() - 1], &in_url, &as_words] {
         pinned.retain(|known| known != spelling);
         pinned.push_front(spelling.to_owned());
     }
     pinned.retain(|known| known.len() >= SHORTEST_PINNED);
     pinned.truncate(MOST_PINNED);
+}
+
+/// Whether a name, which cannot be masked, holds a pinned value too long to be a word such as `prod`.
+pub fn holds_pinned(name: &str) -> bool {
+    PINNED.read().iter().any(|value| value.len() >= 3 * SHORTEST_PINNED && name.contains(value))
 }
 
 /// Masks pinned secrets alone. Where they overlap, all of each is covered. So is the start of one at

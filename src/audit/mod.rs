@@ -42,7 +42,7 @@ pub use given::{Given, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Masker, Parent, bad_li
 pub use imported::Imported;
 pub use json::Encoder;
 pub use keys::{Key, PublicKey};
-pub use mask::{mask, mask_from_now_on, mask_pinned};
+pub use mask::{holds_pinned, mask, mask_from_now_on, mask_pinned};
 pub use note::SignedHead;
 pub use proof::{Anchors, Verdict};
 pub use reader::{Order, Reader};

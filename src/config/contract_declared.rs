@@ -8,7 +8,7 @@ use super::contract_items::{Entry, LISTS, inline, one_or_more, text, wait};
 use super::contract_paths::anchored;
 use super::keys::{Field, Section};
 use super::values::quoted;
-use super::yaml::{Place, Value};
+use super::yaml::{Node, Place, Value};
 use crate::error::Result;
 
 const MAX_ITEMS: usize = 1000;
@@ -30,6 +30,11 @@ impl Declared {
                 let keys = match (field.value, lone_key) {
                     (Value::Text(_), Some(key)) => Section::of(Field { key, ..field }),
                     (Value::Text(_), None) if list == "env_pinning" => return Err(inline(field)),
+                    (Value::Map(members), None)
+                        if list == "env_pinning" && is_assignment(members) =>
+                    {
+                        return Err(inline(field));
+                    }
                     _ => field.section(keys)?,
                 };
                 let entry = Entry { field, keys };
@@ -90,4 +95,11 @@ impl Declared {
         }
         Ok(contract)
     }
+}
+
+/// `{NAME=value}` or `{NAME:value}`, which the error for an unknown key would repeat.
+fn is_assignment(members: &[(Node, Node)]) -> bool {
+    members
+        .iter()
+        .any(|(key, _)| matches!(&key.value, Value::Text(key) if key.contains(['=', ':'])))
 }

@@ -298,10 +298,14 @@ impl Entry {
 fn guard_own_files(config: &mut WorkspaceConfig) {
     let pattern = |path: &Path| Some(format!("/{}", path.to_str()?));
     config.make_own_files_read_only();
-    config.exclude.extend(config.contract.pins().filter_map(|pin| match &pin.source {
-        SecretSource::File(path) if path.as_path().is_relative() => pattern(path.as_path()),
-        _ => None,
-    }));
+    for pin in config.contract.pins() {
+        let (SecretSource::File(path), Some(root)) = (&pin.source, &config.root) else { continue };
+        // With `allow-symlink`, the value is in the target.
+        let (root, file) = (root.as_path(), root.as_path().join(path.as_path()));
+        let target = file.canonicalize().ok().filter(|target| *target != file && target.is_file());
+        let files = [file].into_iter().chain(target);
+        config.exclude.extend(files.filter_map(|file| pattern(file.strip_prefix(root).ok()?)));
+    }
     let emptied = config.contract.caches().filter(|cache| cache.is_per_session);
     config.exclude.extend(emptied.filter_map(|cache| pattern(&cache.path.as_path().join("*"))));
 }

@@ -23,7 +23,7 @@ const MAX_DEPTH: usize = 16;
 const MAX_NODES: usize = 50_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
-const QUOTE_PATTERNS: &str = "put quotes around a pattern that starts with `!`, `*`, `[` or `{`";
+const QUOTE_PATTERNS: &str = "put quotes around a text that starts with `!`, `*`, `[`, `{` or `>`";
 
 /// A line of a file.
 #[derive(Clone, Debug)]

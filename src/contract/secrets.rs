@@ -44,10 +44,14 @@ impl Secrets {
         for item in &contract.items {
             let Need::Pin(Pin { key, source }) = &item.need else { continue };
             let value = match source {
-                SecretSource::Env => env.get(key).map(String::from).ok_or_else(|| Lack {
-                    found: "no value in the environment".into(),
-                    fix: format!("export {key}"),
-                }),
+                SecretSource::Env => env
+                    .get(key)
+                    .filter(|value| !value.trim().is_empty())
+                    .map(String::from)
+                    .ok_or_else(|| Lack {
+                        found: "no value in the environment".into(),
+                        fix: format!("export {key}"),
+                    }),
                 SecretSource::File(path) => {
                     let path = root
                         .map_or(path.clone(), |root| (&root.as_path().join(path.as_path())).into());

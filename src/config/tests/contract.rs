@@ -83,9 +83,14 @@ fn a_wrong_item_is_told_what_to_be() {
 
 #[test]
 fn an_inline_secret_is_refused_without_being_repeated() {
-    for item in
-        ["{key: K, value: hunter2}", "{key: K, source: hunter2}", "K=hunter2", "{key: K=hunter2}"]
-    {
+    for item in [
+        "{key: K, value: hunter2}",
+        "{key: K, source: hunter2}",
+        "K=hunter2",
+        "{key: K=hunter2}",
+        "{K=hunter2}",
+        "{key: K, value:hunter2}",
+    ] {
         let error = refused(&workspace(&format!("env-pinning: [{item}]")), 4, "inline value");
         assert!(!error.to_object("check").to_string().contains("hunter2"), "{error}");
     }

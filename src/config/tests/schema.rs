@@ -164,6 +164,7 @@ fn a_pattern_that_yaml_would_misread_asks_for_quotes() {
         refused(&workspace(&format!("exclude:\n  - {pattern}\n  - z")), 5, "quotes");
     }
     refused(&workspace("exclude: [a, !b]"), 4, "quotes");
+    refused(&workspace("required-toolchains:\n  - name: go\n    version: >= 1.8"), 6, "`>`");
 }
 
 #[test]

@@ -17,6 +17,7 @@ use nix::sys::signal::Signal;
 use self::syncing::Syncer;
 use super::task;
 use crate::api::{EndRun, Environment, RunStarted, StartRun, TaskSummary, WatchRun};
+use crate::audit;
 use crate::cli::{Context, Exit, mount_point, output, verdict};
 use crate::client::Client;
 use crate::config::SandboxMode;
@@ -205,7 +206,9 @@ fn judge(finish: &Result<Finish>, args: &Args, started: &RunStarted) -> (u8, End
             (status, Ending { failed: status != 0, status: Some(status), reason: None })
         }
         Ok(Finish::Unstartable(error)) => {
-            let program = args.command.first().map(RawPath::from).unwrap_or_default();
+            started.variables.iter().for_each(|(_, value)| audit::mask_from_now_on(value));
+            let program = args.command.first().map(RawPath::from).unwrap_or_default().to_string();
+            let program = audit::mask_pinned(&program);
             let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
             (status, Ending::cut_short(format!("cannot run `{program}` in the sandbox: {error}")))
         }
