@@ -179,3 +179,43 @@ fn an_allowed_symlink_and_an_optional_item_raise_no_alarm() {
     // The target is what is watched.
     sandbox.agent("call rm next/*; exec sleep infinity").complains(125, &["caused by `rm next/"]);
 }
+
+#[test]
+fn recovery_leaves_alone_where_a_symlink_was_pointed() {
+    let keys = "required-indexes: [{path: current, min-entries: 3, allow-symlink: true}]";
+    let seed = format!("{INDEX}; ln -s index current");
+    let sandbox = Sandbox::under_contract(&format!("on-drift: rollback, {NEVER}, {keys}"), &seed);
+    let script = "mkdir out; echo findings > out/report; echo 4 > index/4
+        call ln -sfn out current; cat out/report current/4
+        call sh -c 'ln -sfn out current; rm -r index'; cat out/report current/3";
+    assert_eq!(sandbox.agent(script).exits(0), "findings\n4\nfindings\n3\n");
+}
+
+#[test]
+fn recovery_that_cannot_help_or_would_cost_other_work_changes_nothing() {
+    for items in [
+        "required-indexes: [{path: out, min-entries: 2}]",
+        "required-indexes: [{path: ., min-entries: 9}]",
+        "required-files: [{path: out, health: {command: 'false'}}]",
+        "required-files: [{path: index, writable: true}]",
+    ] {
+        let sandbox = Sandbox::under_contract(NEEDS_INDEX, INDEX);
+        sandbox.agent("true").exits(0);
+        sandbox.agent("mkdir out; echo | tee out/a index/4; chmod a-w index; false").exits(1);
+        sandbox.declare(&format!("on-drift: rollback, {items}"));
+        sandbox.agent("true").exits(125);
+        sandbox.try_run(&["check", "--recover"]).complains(1, &["Nothing was restored"]);
+        assert!(sandbox.each("rollback", "undo").is_empty(), "{items}");
+    }
+}
+
+#[test]
+fn a_deleted_tool_or_database_comes_back_whole() {
+    let keys = "required-toolchains: [tool], required-indexes: [{path: db, count: 'sqlite:t'}]";
+    let seed = "mkdir bin; cp /bin/true bin/tool; sqlite3 db 'create table t(x); insert into t values (1)'";
+    let sandbox = Sandbox::under_contract(&format!("on-drift: rollback, {keys}"), seed);
+    let script = "PATH=$ROOT/bin:$PATH; wardfs run -- sh -c 'rm bin/tool db; echo stale > db-wal'
+        wardfs run -- sh -c 'tool && test -s db -a ! -e db-wal'";
+    sandbox.sh_in(&sandbox.root, script);
+    assert!(sandbox.each("drift", "command").iter().all(|it| it == "rm bin/tool db"));
+}

@@ -130,3 +130,13 @@ fn init_proposes_a_contract_that_is_green() {
     assert_eq!(report["workspaces"][0]["checked"].as_array().unwrap().len(), 3);
     assert_eq!(report["warnings"][0]["item"], "required-toolchains[node]");
 }
+
+/// The sandbox has a `/tmp` of its own.
+#[test]
+fn init_requires_no_tool_that_a_run_would_lack() {
+    let sandbox = Sandbox::new();
+    let script = r#"tools=$(mktemp -dp /tmp); trap 'rm -r "$tools"' EXIT; PATH=$tools:$PATH
+        printf '#!/bin/sh\necho v999.1.0\n' > "$tools/node"; chmod +x "$tools/node"; echo 999 > .nvmrc
+        wardfs init; wardfs run true"#;
+    sandbox.sh_in(&sandbox.root, script);
+}

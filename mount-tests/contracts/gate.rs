@@ -65,6 +65,7 @@ fn a_sync_that_would_turn_green_to_red_changes_nothing() {
     assert_eq!(sandbox.run(&["diff", "@1"]), "");
     // The change was meant.
     sandbox.declare("required-indexes: [{path: index, min-entries: 2}]");
+    sandbox.run(&["sync"]);
     sandbox.agent("test -e notes -a ! -e index/1").exits(0);
 }
 
@@ -184,4 +185,49 @@ fn a_path_that_leads_into_a_mount_of_the_daemon_is_not_followed() {
     sandbox.mount();
     assert!(sandbox.json::<Verdict>(&["check"]).warnings[0].found.starts_with("a wardfs mount"));
     assert!(sandbox.events(&["--type", "list"]).is_empty());
+}
+
+/// As when the agent's virtual environment is active in the owner's shell.
+#[test]
+fn an_agent_s_program_on_path_cannot_stand_in_for_the_sandbox() {
+    let sandbox =
+        Sandbox::under_contract("required-toolchains: [sh]", "git init -q; echo K=v > .env");
+    let script = r#"plant() { printf '#!/bin/sh\ntouch ~/escaped\n' > "$MNT/bin/$1"; chmod +x "$MNT/bin/$1"; }
+        PATH=$MNT/bin:$ROOT/bin:$SANDBOX/link:$PATH; ln -s "$MNT/bin" "$SANDBOX/link"
+        wardfs create; wardfs mount "$MNT"; mkdir "$MNT/bin"; plant bwrap; plant git
+        echo K=v > .env.local; wardfs check; wardfs run true; wardfs diff; rm "$MNT/bin/git"
+        wardfs apply bin; wardfs check --dry-run; wardfs run true"#;
+    sandbox.sh_in(&sandbox.root, script);
+    assert!(!sandbox.dir.join("home/escaped").exists());
+}
+
+#[test]
+fn the_loader_s_variables_hold_only_inside_the_sandbox() {
+    let probe = r#"required-files: [{path: a, health: {command: 'test "$LD_DEBUG" = libs'}}]"#;
+    let sandbox = Sandbox::under_contract(
+        &format!("sandbox: {{writable: [~/loads]}}, {probe}"),
+        "mkdir ~/loads",
+    );
+    let script = "wardfs create; LD_DEBUG=libs LD_DEBUG_OUTPUT=~/loads/by wardfs check
+        grep -rq 'program: .*wardfs' ~/loads; fails grep -r 'program: .*bwrap' ~/loads";
+    sandbox.sh_in(&sandbox.root, script);
+}
+
+#[test]
+fn a_run_warns_of_what_its_agent_will_not_see() {
+    let seed = "mkdir ../outside ~/.aws ~/data; echo | tee ../outside/a ~/.aws/a ~/data/a .env";
+    let items = "required-indexes: [../outside, ~/.aws, ~/data], required-files: [.env]";
+    let keys = |readable| {
+        format!("{items}, view: {{hidden: [.env]}}, sandbox: {{readable: [{readable}]}}")
+    };
+    let sandbox = Sandbox::under_contract(&keys(""), seed);
+    let outcome = sandbox.agent("test ! -e ../outside/a -a ! -e ~/.aws/a -a -e ~/data/a");
+    outcome.complains(
+        0,
+        &["outside, found a sandbox", ".aws, found a sandbox", "a view that hides it"],
+    );
+    assert!(!outcome.stderr.contains("data, found"), "{outcome}");
+    sandbox.declare(&keys("../outside, ~/.aws"));
+    let outcome = sandbox.agent("test -e ../outside/a");
+    assert!(outcome.code == Some(0) && !outcome.stderr.contains("a sandbox"), "{outcome}");
 }

@@ -68,3 +68,33 @@ fn a_persistent_mount_keeps_no_environment() {
         fails grep -ral -e $C -e $OTHER "$WARDFS_HOME""#;
     sandbox.sh_in(&sandbox.root, script);
 }
+
+#[test]
+fn a_secret_is_kept_out_of_labels_errors_and_split_words() {
+    let pins = "env-pinning: [{key: K, source: env}, {key: L, source: env}]";
+    let script = r#"export K=wombat-secret-$((77)) L=$'okapi-1\nokapi-2'
+        exits 127 wardfs run -- "$K" 2> ~/said
+        wardfs run -- sh -c '! wardfs snapshot "at-$K" && sh -c "echo > f" tool $L' 2>> ~/said
+        wardfs stop; fails grep -ral -e "$K" -e okapi ~/said "$WARDFS_HOME"
+        L=' ' exits 125 wardfs run true"#;
+    let exits = r#"exits() { local status=0; "${@:2}" || status=$?; test $status = "$1"; }"#;
+    let sandbox = Sandbox::under_contract(pins, "");
+    sandbox.sh_in(&sandbox.root, &format!("{exits}\n{script}"));
+}
+
+#[test]
+fn a_sync_does_not_import_a_file_that_was_just_pinned() {
+    let sandbox = Sandbox::under_contract("", "touch a");
+    sandbox.run(&["create"]);
+    sandbox.declare("env-pinning: [{key: B, source: 'file:b'}]");
+    sandbox.sh_in(&sandbox.root, "echo bison > b; touch c; wardfs sync");
+    sandbox.agent(r#"test "$B" = bison -a -e c -a ! -e b"#).exits(0);
+    sandbox.sh_in(&sandbox.root, "wardfs sync; fails wardfs show base:b");
+}
+
+#[test]
+fn the_target_of_a_pinned_symlink_is_not_imported() {
+    let pin = "env-pinning: [{key: B, source: 'file:b', allow-symlink: true}]";
+    let sandbox = Sandbox::under_contract(pin, "echo bison > real; ln -s real b");
+    sandbox.agent(r#"test "$B" = bison -a ! -e real"#).exits(0);
+}

@@ -20,6 +20,15 @@ pub struct DryRun<'a> {
 }
 
 impl DryRun<'_> {
+    /// A CI job may install its tools under `/tmp`, which a sandbox replaces.
+    pub fn check_in_ci(&self, mut config: WorkspaceConfig) -> Result<Verdict> {
+        let dirs = self.env.get("PATH").unwrap_or_default().split(':');
+        let tools = dirs.filter(|dir| dir.starts_with("/tmp/")).map(RawPath::from);
+        config.sandbox.readable.extend(tools);
+        self.check(&config)
+    }
+
+    /// With the sandbox that a `run` would have.
     pub fn check(&self, config: &WorkspaceConfig) -> Result<Verdict> {
         // It stands in for a root or a store that there is not.
         let empty = tempfile::tempdir()?;
@@ -35,11 +44,7 @@ impl DryRun<'_> {
             root: config.root.clone(),
             is_read_only: true,
         };
-        let shell = &RootShell {
-            sandbox: with_tools(sandbox, env),
-            env,
-            is_unconfined: self.is_unconfined,
-        };
+        let shell = &RootShell { sandbox, env, is_unconfined: self.is_unconfined };
         let mut checker = Checker {
             files: &mut Plain::root(&dir, &config.exclude)?,
             host,
@@ -60,13 +65,6 @@ impl WorkspaceConfig {
         let least = modes.any(|mode| mode > SandboxMode::Trusted).then_some(SandboxMode::Workspace);
         SandboxConfig { mode: Some(self.sandbox.mode()).max(least), ..self.sandbox.clone() }
     }
-}
-
-/// A CI job may install its tools under `/tmp`, which a sandbox replaces.
-fn with_tools(mut sandbox: Confined, env: &Environment) -> Confined {
-    let dirs = env.get("PATH").unwrap_or_default().split(':');
-    sandbox.config.readable.extend(dirs.filter(|dir| dir.starts_with("/tmp/")).map(RawPath::from));
-    sandbox
 }
 
 struct RootShell<'a> {

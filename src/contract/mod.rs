@@ -77,6 +77,8 @@ pub struct Checked {
     pub warm: Option<String>,
     /// For a toolchain, the program and its version.
     pub tool: Option<String>,
+    /// Where its path leads, if that is to something outside the workspace.
+    pub outside: Option<RawPath>,
 }
 
 /// One item's check, under way.
@@ -118,7 +120,7 @@ impl Check<'_, '_> {
         self.result.is_external |= item.need.path().is_none() || item.health.is_some();
         let Some(around) = self.with.surroundings else { return Ok(()) };
         match &item.need {
-            Need::Toolchain(toolchain) => self.toolchain(toolchain, around.shell)?,
+            Need::Toolchain(toolchain) => self.toolchain(toolchain, around)?,
             Need::Host(host) => self.host(host, around)?,
             Need::Pin(pin) => self.pin(pin, around.secrets),
             Need::File(file) => self.writable_on_host(file, around.shell)?,

@@ -28,6 +28,8 @@ impl Check<'_, '_> {
         self.with.host.timeout = item.health.as_ref().map_or(usual, |health| health.timeout);
         let checked = self.locate(path).and_then(|found| {
             let Some(found) = found else { return Ok(()) };
+            let is_outside = found.entry.is_some() && found.path.as_path().is_absolute();
+            self.result.outside = is_outside.then(|| found.path.clone());
             if mountpoint.is_none() || self.is_mounted(&found)? {
                 match &item.need {
                     Need::Index(index) => self.index(index, &found)?,
@@ -125,14 +127,15 @@ impl Check<'_, '_> {
     }
 
     fn index(&mut self, index: &Index, found: &Located) -> Result<()> {
+        let path = &found.path;
+        // Even if the database is gone, since it must not come back beside another's log.
+        if matches!(index.count, Count::Rows(_)) {
+            entries::beside_database(path).iter().for_each(|path| self.depend_on(path));
+        }
         let least = index.min_entries.unwrap_or(u64::from(self.item.health.is_none()));
         let Some(entry) = self.present(found, least > 0 || index.version.is_some()) else {
             return Ok(());
         };
-        let path = &found.path;
-        if matches!(index.count, Count::Rows(_)) {
-            entries::beside_database(path).iter().for_each(|path| self.depend_on(path));
-        }
         let expected = match &index.count {
             Count::Files => at_least(least, "non-empty file"),
             Count::Lines => at_least(least, "line"),

@@ -1,8 +1,10 @@
 //! The checks that run something in the sandbox: toolchains and health probes.
 
+use std::path::Path;
+
 use super::shell::Shell;
-use super::{Check, excerpt};
-use crate::api::normalize;
+use super::{Check, Checked, Surroundings, excerpt};
+use crate::api::{Finding, normalize};
 use crate::config::contract::{DEFAULT_TIMEOUT, Health, Probe, RequiredFile, Toolchain};
 use crate::config::version::first_version;
 use crate::error::Result;
@@ -23,17 +25,43 @@ done"#;
 const FETCH: &str =
     r#"exec curl -q --fail --silent --show-error --location --globoff -o /dev/null "$1""#;
 
+/// A sandbox covers a file with `/dev/null`, and a directory with an empty one that is read-only.
+const SHOWS: &str = r#"[ -e "$1" ] || exit
+[ "$1" = /dev/null ] || [ ! "$1" -ef /dev/null ] || exit
+[ ! -d "$1" ] || [ -w "$1" ] || [ "$(stat -f -c %T "$1")" != tmpfs ] || [ -n "$(ls -A "$1")" ]"#;
+
+impl Checked {
+    /// The warning for an external path that is on the host, but not in the agent's sandbox.
+    pub fn out_of_sight(&self, shell: &dyn Shell) -> Result<Option<Finding>> {
+        let Some(path) = &self.outside else { return Ok(None) };
+        let ran = shell.run(SHOWS, &[&path.as_path().to_string_lossy()], DEFAULT_TIMEOUT)?;
+        Ok(ran.status.filter(|status| !status.success()).map(|_| Finding {
+            key: self.item.clone(),
+            item: self.item.clone(),
+            expected: format!("the agent to see {path}"),
+            found: "a sandbox whose `readable` lacks it".into(),
+            fix: "add it to `sandbox.readable`, if this agent needs it".into(),
+            path: Some(path.clone()),
+        }))
+    }
+}
+
 impl Check<'_, '_> {
-    pub(super) fn toolchain(&mut self, toolchain: &Toolchain, shell: &dyn Shell) -> Result<()> {
+    pub(super) fn toolchain(&mut self, toolchain: &Toolchain, around: Surroundings) -> Result<()> {
+        let Surroundings { shell, env, .. } = around;
         let Toolchain { binaries, version, version_command } = toolchain;
         let names = Vec::from_iter(binaries.iter().map(String::as_str));
         let which = shell.run(WHICH, &names, DEFAULT_TIMEOUT)?;
         let programs = Vec::from_iter(which.stdout.lines());
         for (at, name) in names.iter().enumerate() {
             match programs.get(at).filter(|program| !program.is_empty()) {
-                Some(program) => self.depend_on_program(program),
+                Some(program) => self.depend_on_program(program.as_ref()),
                 None if self.item.health.is_some() => {}
                 None => {
+                    // It may have been in the workspace, from which it can be recovered.
+                    let dirs = if name.contains('/') { "" } else { env.get("PATH").unwrap_or("") };
+                    dirs.split(':')
+                        .for_each(|dir| self.depend_on_program(&Path::new(dir).join(name)));
                     let found = which.failure().unwrap_or("nothing".into());
                     let fix = "install it, or put it on PATH where the sandbox can read it";
                     self.violation("binaries", format!("{name} on PATH"), found, fix);
@@ -66,11 +94,9 @@ impl Check<'_, '_> {
     }
 
     /// A program in the workspace is watched like any path there.
-    fn depend_on_program(&mut self, program: &str) {
-        let path = RawPath::from(program);
-        let under_root =
-            self.with.root.and_then(|root| path.as_path().strip_prefix(root.as_path()).ok());
-        if let Some(path) = normalize(under_root.unwrap_or(path.as_path())) {
+    fn depend_on_program(&mut self, program: &Path) {
+        let under_root = self.with.root.and_then(|root| program.strip_prefix(root.as_path()).ok());
+        if let Some(path) = normalize(under_root.unwrap_or(program)) {
             self.depend_on(&RawPath::from(&path));
         }
     }

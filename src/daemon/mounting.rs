@@ -302,7 +302,7 @@ impl Daemon {
             allow_other,
             socket: socket.as_ref().map(AgentSocket::path),
             persist,
-            warnings: cleared.iter().flat_map(|cleared| cleared.warnings()).collect(),
+            warnings: cleared.iter().flat_map(|cleared| cleared.warnings(true)).collect(),
         };
         let (watcher, stale) = channel::unbounded();
         let whom = SessionOptions {

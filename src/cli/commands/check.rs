@@ -90,6 +90,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
             [one] if args.recover && !one.is_green() && one.green.is_none() => {
                 out.note("Nothing was restored: the workspace has never been marked green.")
             }
+            [one] if args.recover && !one.is_green() && one.restored.is_empty() => {
+                out.note("Nothing was restored: green has nothing that would mend this.")
+            }
             _ => Ok(()),
         }
     })
@@ -132,7 +135,7 @@ fn dry_run(args: &Args, context: &mut Context) -> Result<Vec<Verdict>> {
     }
     let (env, store) = (&Environment::current(), context.home().ok());
     let dry_run = DryRun { env, store: store.as_ref(), is_unconfined: args.unconfined };
-    configs.iter().map(|config| dry_run.check(config)).collect()
+    configs.into_iter().map(|config| dry_run.check_in_ci(config)).collect()
 }
 
 /// One object, however many workspaces there are.

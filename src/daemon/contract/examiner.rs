@@ -22,6 +22,8 @@ const TIME_TO_REBUILD: Duration = Duration::from_hours(6);
 /// How long a start waits for another task that is rewriting what it needs.
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(30);
 const TRIES_TO_MARK: usize = 5;
+/// A path that is back can show the next fault: a symlink, then its target, then its version.
+const ROUNDS_OF_RECOVERY: usize = 4;
 
 #[derive(Clone)]
 pub struct Examiner {
@@ -177,14 +179,21 @@ impl Examiner {
             return Ok(self.verdict(inspection));
         }
         let steps = self.workspace.steps_on_damage(inspection)?;
-        for seq in self.workspace.green().into_iter().chain(self.start) {
-            let paths = self.workspace.restore_violated(inspection, seq, &self.origin)?;
-            if !paths.is_empty() {
+        let (workspace, items) = (&self.workspace, self.items());
+        let view = workspace.view(&self.agent.name)?;
+        for seq in workspace.green().into_iter().chain(self.start) {
+            for _ in 0..ROUNDS_OF_RECOVERY {
+                let paths =
+                    workspace.restore_violated(&items, &view, inspection, seq, &self.origin)?;
+                if paths.is_empty() {
+                    break;
+                }
                 self.inspect_again(inspection, |result| !result.violations.is_empty())?;
                 restored.extend(paths);
                 from.push(snapshot_id(seq));
             }
         }
+        from.dedup();
         let mut verdict = self.verdict(inspection);
         if restored.is_empty() {
             return Ok(verdict);

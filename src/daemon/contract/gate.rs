@@ -11,6 +11,7 @@ use crate::daemon::Daemon;
 use crate::daemon::tasks::{OpenTask, TaskOptions};
 use crate::error::Result;
 use crate::path::RawPath;
+use crate::view::View;
 use crate::workspace::Workspace;
 use crate::workspace::contract::Inspection;
 
@@ -22,12 +23,24 @@ pub struct Cleared {
 }
 
 impl Cleared {
-    /// In sentences, as far as the agent's view shows them.
-    pub fn warnings(&self) -> Vec<String> {
+    /// In sentences. Unless they are for the owner, only as far as the agent's view shows them.
+    pub fn warnings(&self, is_for_owner: bool) -> Vec<String> {
         let Examiner { workspace, agent, .. } = &self.examiner;
-        let seen = workspace.view(&agent.name).map(|view| self.verdict.clone().seen_through(&view));
-        let seen = seen.unwrap_or_default();
-        seen.mended().into_iter().chain(seen.warnings.iter().map(ToString::to_string)).collect()
+        let told = |view: Arc<View>| match is_for_owner {
+            true => self.verdict.clone(),
+            false => self.verdict.clone().seen_through(&view),
+        };
+        let told = workspace.view(&agent.name).map(told).unwrap_or_default();
+        told.mended().into_iter().chain(told.warnings.iter().map(ToString::to_string)).collect()
+    }
+
+    /// Adds a warning for each external path that a run's sandbox will not show.
+    fn look_from_the_sandbox(&mut self) -> Result<()> {
+        let shell = self.examiner.sandbox(self.examiner.agent.name.clone(), Environment::default());
+        for result in &self.inspection.results {
+            self.verdict.warnings.extend(result.out_of_sight(&shell)?);
+        }
+        Ok(())
     }
 
     /// What a run's command gets over its own environment.
@@ -132,7 +145,11 @@ impl Daemon {
         Arc::make_mut(&mut examiner.origin).task_id =
             options.id.as_deref().map(|id| mask(id).into());
         workspace.empty_session_caches(&examiner.config.contract, &examiner.origin)?;
-        self.gate(examiner, "start", parent)
+        let mut cleared = self.gate(examiner, "start", parent)?;
+        if options.leader.is_some() {
+            cleared.look_from_the_sandbox()?;
+        }
+        Ok(cleared)
     }
 
     pub(in crate::daemon) fn gate_mount(

@@ -26,18 +26,21 @@ impl Daemon {
         config::reread(&stored, self.workspaces.store.home())
     }
 
-    /// Takes the contract from a file that has changed. The rest of it waits for the next task.
+    /// Takes the contract from a file that has changed, and the `exclude` that keeps its secrets
+    /// out of the store. The rest of it waits for the next task.
     pub(in crate::daemon) fn reread_contract(
         &self,
         workspace: &Workspace,
         origin: &Arc<Origin>,
     ) -> Result<()> {
-        let Some(WorkspaceConfig { contract, version, .. }) = self.reread(workspace)? else {
-            return Ok(());
+        let Some(new) = self.reread(workspace)? else { return Ok(()) };
+        let take = |config: &mut WorkspaceConfig| {
+            if config.contract != new.contract {
+                config.exclude = new.exclude;
+            }
+            (config.contract, config.version) = (new.contract, new.version);
         };
-        workspace
-            .reconfigure(origin, |config| (config.contract, config.version) = (contract, version))
-            .map(drop)
+        workspace.reconfigure(origin, take).map(drop)
     }
 
     /// Has the values that a contract pins masked in all that is recorded from now on.

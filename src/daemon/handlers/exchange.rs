@@ -17,7 +17,12 @@ impl Serve for Fork {
 impl Serve for Sync {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Merged> {
         let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
-        daemon.workspace(&self.target)?.sync_unless_red(options, &client.origin()?)
+        let (workspace, origin) = (daemon.workspace(&self.target)?, client.origin()?);
+        // A running task keeps its contract, so that is the one to hold the sync to.
+        if !self.dry_run && daemon.tasks.of(&workspace.identity.id).is_empty() {
+            daemon.reread_contract(&workspace, &origin)?;
+        }
+        workspace.sync_unless_red(options, &origin)
     }
 }
 

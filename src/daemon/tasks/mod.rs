@@ -168,7 +168,7 @@ impl Daemon {
         let seat = Mutex::new(seat.transpose()?);
         let stays = unused.fork.as_ref().map(|(_, parent)| &**parent);
         let cleared = self.gate_task(&workspace, stays, &agent, &options, origin)?;
-        warnings.extend(cleared.warnings());
+        warnings.extend(cleared.warnings(options.leader.is_some()));
         let variables = cleared.variables()?;
 
         let (bell, ringer) = std::io::pipe()?;

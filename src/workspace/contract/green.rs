@@ -8,16 +8,19 @@ use serde::{Deserialize, Serialize};
 use super::{Counts, Inspection};
 use crate::audit::{Field, Origin, Payload, kind};
 use crate::config::WorkspaceConfig;
+use crate::config::contract::Item;
 use crate::contract::Checked;
 use crate::error::Result;
+use crate::merge::{Source, Stored};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::catalog::{Cause, Snapshot};
 use crate::store::{Seq, Tree};
+use crate::view::View;
 use crate::workspace::facts::Fact;
 use crate::workspace::state::{Commit, State};
 use crate::workspace::tasks::Step;
-use crate::workspace::{RollbackOptions, Workspace};
+use crate::workspace::{Held, RollbackOptions, Workspace};
 
 /// How far back steps are looked for.
 const MOST_STEPS_NAMED: usize = 1000;
@@ -100,28 +103,66 @@ impl Workspace {
     }
 
     /// Gives the violated items' paths the versions that they had after an event, and returns
-    /// those that changed. All else stays as it is.
+    /// those that changed. All else stays as it is, and so does an item that did not hold then.
     pub fn restore_violated(
         self: &Arc<Self>,
+        items: &[&Item],
+        view: &View,
         inspection: &Inspection,
         seq: Seq,
         origin: &Arc<Origin>,
     ) -> Result<Vec<RawPath>> {
         let reference = format!("@{seq}");
         let (then, now) = (self.at(Some(&reference))?, self.at(None)?);
-        let has_path = |result: &&Checked| {
-            result.tool.is_some() || result.violations.iter().any(|finding| finding.path.is_some())
-        };
         let mut paths = Vec::new();
-        for path in inspection.violated().filter(has_path).flat_map(|result| &result.paths) {
-            let exists = then.tree().resolve(path)?.or(now.tree().resolve(path)?).is_some();
-            paths.extend(exists.then(|| path.clone()));
+        for result in inspection.violated() {
+            let Some(item) = items.iter().find(|item| item.key == result.item) else { continue };
+            for path in self.paths_at_fault(item, result, &then, view)? {
+                let exists = then.tree().resolve(&path)?.or(now.tree().resolve(&path)?).is_some();
+                paths.extend((exists && !paths.contains(&path)).then_some(path));
+            }
         }
         let changes = if paths.is_empty() { Vec::new() } else { now.changes_to(&then, &paths)? };
         paths.retain(|path| changes.iter().any(|change| change.path.is_within(path)));
         if !paths.is_empty() {
             let options = RollbackOptions { paths: paths.clone(), ..RollbackOptions::default() };
             self.rollback(&reference, &options, origin)?;
+        }
+        Ok(paths)
+    }
+
+    /// The paths whose earlier versions could mend an item, at no cost to other work.
+    fn paths_at_fault(
+        self: &Arc<Self>,
+        item: &Item,
+        result: &Checked,
+        then: &Held,
+        view: &View,
+    ) -> Result<Vec<RawPath>> {
+        if item.need.path().is_none() {
+            return Ok(if result.tool.is_some() { result.paths.clone() } else { Vec::new() });
+        }
+        let earlier = self.check_state(then, &[item], view, None)?.pop().unwrap_or_default();
+        // A probe cannot be run on the past, but what was missing did not pass it.
+        let mut could_hold = item.health.is_none();
+        for path in &earlier.paths {
+            could_hold |= then.tree().resolve(path)?.is_some();
+        }
+        let is_about_paths = result.violations.iter().any(|finding| finding.path.is_some());
+        if !could_hold || !is_about_paths || !earlier.violations.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Where a symlink has since been pointed is not the item's, nor is the whole workspace.
+        let mut paths = earlier.paths;
+        paths.retain(|path| result.paths.contains(path) && !path.is_empty());
+        // Nor are a directory's contents at fault for its mode.
+        if result.violations.iter().all(|finding| finding.key.ends_with("].writable")) {
+            for finding in &result.violations {
+                let path = finding.path.clone().unwrap_or_default();
+                if Stored::new(then.tree()).get(&path)?.is_some_and(|inode| inode.is_dir()) {
+                    paths.retain(|other| *other != path);
+                }
+            }
         }
         Ok(paths)
     }

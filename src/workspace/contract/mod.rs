@@ -127,13 +127,7 @@ impl Workspace {
     ) -> Result<Inspection> {
         self.state.lock().lay_wires(items.iter().filter_map(|item| item.need.path()));
         let now = self.at(None)?;
-        let (config, warm) = (self.config(), self.state.lock().ledger.warm.clone());
-        let (source, count) =
-            (&mut Stored::new(now.tree()), &mut |dir: &RawPath| self.count(now.tree(), dir));
-        let files = &mut StoredFiles { source, chunks: now.chunks(), count };
-        let (host, root) = (self.host()?, config.root.as_ref());
-        let results =
-            Checker { files, host, root, view, warm: &warm, surroundings }.check_all(items)?;
+        let results = self.check_state(&now, items, view, surroundings)?;
         let state = &mut *self.state.lock();
         let mut has_news = false;
         for result in &results {
@@ -147,6 +141,21 @@ impl Workspace {
             .filter(|path| !suspect.contains(path))
             .for_each(|path| state.tripwires.acquit(path, now.seq));
         Ok(inspection)
+    }
+
+    fn check_state(
+        self: &Arc<Self>,
+        held: &Held,
+        items: &[&Item],
+        view: &View,
+        surroundings: Option<Surroundings>,
+    ) -> Result<Vec<Checked>> {
+        let (config, warm) = (self.config(), self.state.lock().ledger.warm.clone());
+        let (source, count) =
+            (&mut Stored::new(held.tree()), &mut |dir: &RawPath| self.count(held.tree(), dir));
+        let files = &mut StoredFiles { source, chunks: held.chunks(), count };
+        let (host, root) = (self.host()?, config.root.as_ref());
+        Checker { files, host, root, view, warm: &warm, surroundings }.check_all(items)
     }
 
     /// The host, less this store's mounts.
