@@ -147,3 +147,14 @@ fn after_any_edits_a_line_is_never_put_down_to_the_wrong_step() {
         }
     }
 }
+
+#[test]
+fn a_write_through_another_hard_link_is_not_put_down_to_the_innocent() {
+    let ward = Sandbox::mounted("echo a > f; seq 30000 > long");
+    steps(&ward, &["ln f h; echo b >> h; rm h"]);
+    assert_eq!(blamed(&ward, "f"), "a:user b:?");
+    steps(&ward, &["echo c >> f", "ln f h; echo d >> h", "sed -i 1ie f"]);
+    assert_eq!(blamed(&ward, "f"), "e:4 a:user b:? c:2 d:?");
+    steps(&ward, &["ln long other; echo x >> other; rm other", "echo y >> long"]);
+    assert!(blamed(&ward, "long").ends_with("30000:user x:? y:6"));
+}

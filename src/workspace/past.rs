@@ -5,21 +5,23 @@ use std::sync::Arc;
 
 use super::{Held, Workspace, Workspaces};
 use crate::api::Blamed;
-use crate::audit::{ContentId, Reader};
+use crate::audit::{ContentId, Order, Reader};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
-use crate::store::{Digest, IMPORT_SEQ, Inode, Seq, Tree, catalog};
+use crate::store::{Digest, Inode, Seq, Tree, catalog};
 use crate::story::{self, Past, Stay};
 
 const MAX_BLAMED_BYTES: u64 = 32 << 20;
 
 impl Workspace {
-    /// The last state among `seqs` that is kept.
-    fn kept_among(self: &Arc<Self>, seqs: RangeInclusive<Seq>) -> Option<Held> {
+    /// The first or the last state among `seqs` that is kept.
+    fn kept_among(self: &Arc<Self>, seqs: &RangeInclusive<Seq>, order: Order) -> Option<Held> {
         let state = &mut *self.state.lock();
-        let snapshot = state.snapshots.range(seqs.clone()).next_back().map(|(&seq, _)| seq);
-        let mut choices = [Some(*seqs.end()), snapshot, Some(IMPORT_SEQ)].into_iter().flatten();
-        let seq = choices.find(|&seq| seqs.contains(&seq) && state.is_kept(seq))?;
+        let mut snapshots = state.snapshots.range(seqs.clone()).map(|(&seq, _)| seq);
+        let choices =
+            [Some(*seqs.start()), snapshots.next(), snapshots.next_back(), Some(*seqs.end())];
+        let kept = choices.into_iter().flatten().filter(|&seq| state.is_kept(seq));
+        let seq = if order == Order::OldestFirst { kept.min() } else { kept.max() }?;
         Some(self.hold(state, state.id, seq))
     }
 }
@@ -41,22 +43,40 @@ impl Past for Workspaces {
         {
             return Ok(Some(bytes));
         }
-        for Stay { workspace, path, seqs } in stays {
-            let listed = self.store.database().read(|db| catalog::by_name_or_id(db, workspace))?;
-            let workspace = listed.first().and_then(|listed| self.get(listed.tree).ok());
-            let Some(state) = workspace.and_then(|found| found.kept_among(seqs.clone())) else {
-                continue;
-            };
-            let content = inode_at(&state, path)?.unwrap_or_default().content;
+        // The two differ only if the file was written through another hard link meanwhile.
+        for order in [Order::OldestFirst, Order::NewestFirst] {
+            let Some((state, Inode { content, .. })) = self.kept(stays, order)? else { break };
             if id.is_none_or(|id| id == content.id()) && content.size <= MAX_BLAMED_BYTES {
                 return content.read_all(state.chunks()).map(Some);
             }
         }
         Ok(None)
     }
+
+    fn last_kept(&self, stays: &[Stay]) -> Result<Option<ContentId>> {
+        let inode = self.kept(stays, Order::NewestFirst)?.map(|(_, inode)| inode);
+        Ok(inode.filter(Inode::is_file).map(|inode| inode.content.id()))
+    }
 }
 
 impl Workspaces {
+    /// The file in the first or the last state of its stays that is kept.
+    fn kept(&self, stays: &[Stay], order: Order) -> Result<Option<(Held, Inode)>> {
+        let mut stays = Vec::from_iter(stays);
+        if order == Order::OldestFirst {
+            stays.reverse();
+        }
+        for Stay { workspace, path, seqs } in stays {
+            let listed = self.store.database().read(|db| catalog::by_name_or_id(db, workspace))?;
+            let workspace = listed.first().and_then(|listed| self.get(listed.tree).ok());
+            if let Some(state) = workspace.and_then(|found| found.kept_among(seqs, order)) {
+                let inode = inode_at(&state, path)?.unwrap_or_default();
+                return Ok(Some((state, inode)));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn blame(
         &self,
         workspace: &Arc<Workspace>,

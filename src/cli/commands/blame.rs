@@ -131,7 +131,9 @@ fn print(out: &mut Output, blame: &story::Blame) -> Result<()> {
     for (number, authors) in (1..).zip(doubts) {
         out.line("")?;
         let why = match authors.is_empty() {
-            true => "no event on this path made it; another hard link may have been written",
+            true => {
+                "the file was written through another hard link, so this name's events cannot tell"
+            }
             false => {
                 "no version between these events is stored, and any of them could have made it"
             }

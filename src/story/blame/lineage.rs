@@ -27,6 +27,8 @@ pub struct Revision {
     pub left: Left,
     /// Where and when the file had those contents, newest first.
     pub stays: Vec<Stay>,
+    /// What the last `open` during those found.
+    pub opened: Option<ContentId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,21 +54,21 @@ impl<'a> Lineage<'a> {
     }
 
     pub fn next(&mut self) -> Result<Option<Revision>> {
-        let mut stays = Vec::new();
+        let (mut stays, mut opened) = (Vec::new(), None);
         while let Some(point) = self.next.take() {
-            let Some(linked) = last_to_touch(&point)? else { break };
+            let Some(linked) = last_to_touch(&point, &mut opened)? else { break };
             let (event, workspace) = (&linked.event, point.record.identity().id.clone());
             if !self.seen.insert((workspace.clone(), event.seq, point.path.clone())) {
-                (self.next, stays) = (self.replaced.pop(), Vec::new());
+                (self.next, stays, opened) = (self.replaced.pop(), Vec::new(), None);
                 continue;
             }
             stays.push(Stay { workspace, path: point.path.clone(), seqs: event.seq..=point.seq });
             let at = Point { seq: event.seq, ..point };
             if let Some(left) = self.step_back(&at, &linked) {
-                return Ok(Some(Revision { at, linked, left, stays }));
+                return Ok(Some(Revision { at, linked, left, stays, opened }));
             }
             if event.kind == kind::CREATE {
-                stays.clear();
+                (stays, opened) = (Vec::new(), None);
             }
         }
         Ok(None)
@@ -115,20 +117,34 @@ impl Point {
     }
 }
 
-/// The chain's first event, an import or a fork, touches everything.
-fn last_to_touch(Point { record, path, seq }: &Point) -> Result<Option<Linked>> {
+/// The chain's first event, an import or a fork, touches everything. On the way back it fills in
+/// `opened`, if that is empty.
+fn last_to_touch(point: &Point, opened: &mut Option<ContentId>) -> Result<Option<Linked>> {
+    let Point { record, path, seq } = point;
     let ok = |kinds: &[&str]| Filter { outcomes: vec![Outcome::Ok], ..Filter::of_kinds(kinds) };
-    let filters = [
+    let mut filters = vec![
         Filter { paths: vec![path.clone()], ..ok(&WRITES) },
         Filter {
             covered: vec![path.clone()],
             ..ok(&[&kind::REWRITES[..], &[kind::CACHE, kind::RENAME]].concat())
         },
     ];
+    filters.extend(
+        opened.is_none().then(|| Filter { paths: vec![path.clone()], ..ok(&[kind::OPEN]) }),
+    );
     for stored in record.scan_any(&filters, 2..=*seq, Order::NewestFirst) {
         let linked = stored?.linked;
         let event = &linked.event;
         let touches = match &*event.kind {
+            kind::OPEN => {
+                let payload = &event.payload;
+                let is_live = payload.get("at").is_none() && !payload.is_set("unlinked");
+                *opened = payload.content.filter(|_| is_live && subject(event) == Some(path));
+                if opened.is_some() {
+                    return last_to_touch(&Point { seq: event.seq - 1, ..point.clone() }, opened);
+                }
+                false
+            }
             kind::RENAME => !moves(event).is_empty(),
             kind if WRITES.contains(&kind) => {
                 subject(event) == Some(path) && !event.payload.is_set("unlinked")

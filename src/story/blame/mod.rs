@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use similar::{Algorithm, DiffOp};
 
 use self::lineage::{Left, Lineage, Point, Revision};
@@ -23,6 +24,9 @@ pub trait Past {
 
     /// What the file held during one of its stays, if that is still stored. No file holds nothing.
     fn contents(&self, stays: &[Stay], id: Option<ContentId>) -> Result<Option<Vec<u8>>>;
+
+    /// What it held in the last of those states that is stored.
+    fn last_kept(&self, stays: &[Stay]) -> Result<Option<ContentId>>;
 }
 
 /// The events after each of which a path had the same contents.
@@ -185,6 +189,8 @@ impl Walker<'_> {
         let (mut lineage, mut newer) = (Lineage::new(self.past, from), None::<Revision>);
         // Lines that an event brought back, and that event, for those that no older version has.
         let mut restored = Vec::<(Open, Vec<Author>)>::new();
+        // Whether the file has changed, since that version, by no event of its own.
+        let mut has_strayed = false;
         while !(open.lines.is_empty() && restored.is_empty()) {
             let Some(revision) = lineage.next()? else { break };
             let older = match (&newer, revision.left) {
@@ -194,7 +200,16 @@ impl Walker<'_> {
                 (_, Left::Content(id)) => self.past.contents(&revision.stays, Some(id))?,
                 (_, Left::Unnamed) => self.past.contents(&revision.stays, None)?,
             };
-            if let Some(older) = older {
+            let stray = self.stray(&revision, older.as_deref())?;
+            let versions = stray.map(|text| (text, true)).into_iter().chain([(older, false)]);
+            for (older, is_stray) in versions {
+                let Some(older) = older else {
+                    has_strayed |= is_stray;
+                    continue;
+                };
+                if std::mem::replace(&mut has_strayed, is_stray) {
+                    suspects.clear();
+                }
                 let mut lines = open.take_found_in(&older);
                 lines.extend(restored.iter_mut().flat_map(|(open, _)| open.take_found_in(&older)));
                 let made = std::mem::replace(&mut open, Open { text: older.into(), lines });
@@ -205,8 +220,26 @@ impl Walker<'_> {
             suspects.push(revision.author());
             newer = Some(revision);
         }
+        if has_strayed {
+            suspects.clear();
+        }
         restored.into_iter().chain([(open, suspects)]).for_each(|(open, by)| self.assign(open, by));
         Ok(())
+    }
+
+    /// Some if the file was later found with other contents than the event `left`, as after a write
+    /// through another hard link. It holds those, if they are still stored.
+    fn stray(&self, revision: &Revision, left: Option<&[u8]>) -> Result<Option<Option<Vec<u8>>>> {
+        let differs = |seen: &ContentId| match (revision.left, left) {
+            (Left::Content(id), _) => id != *seen,
+            (_, Some(left)) => ContentId::Sha256(Sha256::digest(left).into()) != *seen,
+            (_, None) => false,
+        };
+        let mut seen = self.past.last_kept(&revision.stays)?.into_iter().chain(revision.opened);
+        let Some(seen) = seen.find(differs) else { return Ok(None) };
+        // The id of a file of several chunks is no hash of its bytes.
+        let found = self.past.contents(&revision.stays, Some(seen))?;
+        Ok((found.is_none() || found.as_deref() != left).then_some(found))
     }
 
     /// Puts new lines down to the suspects, unless the only one took them from elsewhere.
