@@ -61,3 +61,11 @@ fn a_path_is_followed_through_renames_but_not_past_them() {
     assert_eq!(selected(&ward, "--type write --path c"), writes);
     assert_eq!(selected(&ward, "--type write --path c -n 2"), "write tmp, write c");
 }
+
+#[test]
+fn a_paths_history_has_the_rollbacks_that_reached_it() {
+    let ward = Sandbox::mounted("mkdir d; touch d/f g");
+    ward.sh("for only in '' d g; do echo 1 > d/f; echo 1 > g; wardfs rollback @1 $only; done");
+    assert_eq!(ward.events(&["--path", "d/f", "--type", "rollback"]).len(), 2);
+    assert_eq!(ward.events(&["--path", "d/f", "--type", "write"]).len(), 3);
+}

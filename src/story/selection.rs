@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::bounds;
 use super::renames::{Follower, Span};
 use crate::api::Place;
-use crate::audit::{Filter, Order, Outcome, Reader, Stored, told};
+use crate::audit::{Filter, Order, Outcome, Reader, Stored, kind, told};
 use crate::error::Result;
 use crate::path::RawPath;
 
@@ -161,13 +161,23 @@ impl<'a> Selection<'a> {
                 if order == Order::OldestFirst { runs.next() } else { runs.next_back() }?;
             let seqs = *run.start().max(self.seqs.start())..=*run.end().min(self.seqs.end());
             filter.paths = [&self.filter.paths[..], names].concat();
+            let filters = Vec::from_iter([filter.clone()].into_iter().chain(unlisted(&filter)));
             if let ControlFlow::Break(found) =
-                self.reader.scan(&filter, seqs, order).try_for_each(&mut take)
+                self.reader.scan_any(&filters, seqs, order).try_for_each(&mut take)
             {
                 return Some(found);
             }
         }
     }
+}
+
+/// The commands that may have changed the filter's paths without naming them.
+fn unlisted(filter: &Filter) -> Option<Filter> {
+    let mut kinds = Filter::of_kinds(&kind::REWRITES).kinds;
+    kinds.retain(|kind| filter.kinds.is_empty() || filter.kinds.contains(kind));
+    let mut filter = Filter { kinds, ..filter.clone() };
+    filter.covered = std::mem::take(&mut filter.paths);
+    (!filter.kinds.is_empty() && !filter.covered.is_empty()).then_some(filter)
 }
 
 fn calls_of(tools: &[String]) -> Filter {
