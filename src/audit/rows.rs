@@ -14,6 +14,7 @@ use super::beside::Beside;
 use super::canonical::Canonical;
 use super::chain::Linked;
 use super::event::{ContentId, Event, Hash, Origin, Payload};
+use super::exported::Unambiguous;
 use super::filter::Filter;
 use super::kind;
 use super::reader::Reader;
@@ -40,7 +41,7 @@ enum Rest {
 
 impl Rest {
     fn parse(text: &[u8]) -> Option<Self> {
-        let (payload, metadata) = match serde_json::from_slice(text).ok()? {
+        let (payload, metadata) = match serde_json::from_slice::<Unambiguous>(text).ok()?.0 {
             Value::String(hash) => return hex::FromHex::from_hex(hash).ok().map(Self::Beside),
             Value::Array(both) => {
                 let [payload, metadata] = both.try_into().ok()?;
@@ -48,8 +49,9 @@ impl Rest {
             }
             payload => (Payload::from(payload), None),
         };
-        // Moved in here, a path would hash alike, yet hide from a query in SQL.
-        (payload.path.is_none() && payload.to.is_none()).then_some(Self::Here(payload, metadata))
+        // Moved in here, a column's value would hash alike, yet hide from a query in SQL.
+        matches!(payload, Payload { path: None, to: None, bytes: None, content: None, .. })
+            .then_some(Self::Here(payload, metadata))
     }
 }
 
@@ -86,8 +88,7 @@ impl Row {
             }
             Rest::Here(rest, given) => {
                 let (path, to) = (payload.path.take(), payload.to.take());
-                let (bytes, content) =
-                    (rest.bytes.or(payload.bytes), rest.content.or(payload.content));
+                let (bytes, content) = (payload.bytes, payload.content);
                 (*payload, *metadata) = (Payload { path, to, bytes, content, ..rest }, given);
             }
         }

@@ -129,3 +129,21 @@ fn an_endless_line_is_refused() {
     let verdict = verify_file(BufReader::new(io::repeat(b' ')), &Anchors::default()).unwrap();
     assert_eq!(verdict.reason.unwrap(), "line 1: it is longer than 128 MiB");
 }
+
+#[test]
+fn a_row_cannot_show_sql_one_value_and_the_hash_another() {
+    let Linked { mut event, origin, .. } = any_chain(12, 1).remove(0);
+    let payload = Payload { bytes: Some(5), ..Payload::default() }.with("text", "true");
+    (event.payload, event.metadata) = (payload, None);
+    let events = [Chain::new(identity(), Head::default()).link(event, origin)];
+    for (more, bytes, bad) in [
+        (r#"{"text":"true"}"#, 5, None),
+        (r#"{"text":"false","text":"true"}"#, 5, Some(1)),
+        (r#"{"bytes":5,"text":"true"}"#, 7, Some(1)),
+    ] {
+        let change = format!(
+            "INSERT INTO texts VALUES (99, '{more}'); UPDATE events SET more = 99, bytes = {bytes}"
+        );
+        assert_eq!(verdict_after(&events, &change).first_bad_seq, bad, "{change}");
+    }
+}
