@@ -119,3 +119,52 @@ fn a_report_says_how_the_contract_stood() {
         assert_eq!((&report["contract"], &report["drifts"]), (&json!(status), &json!(drifts)));
     }
 }
+
+#[test]
+fn what_is_moved_and_then_deleted_is_reported_under_its_first_name() {
+    let ward = Sandbox::mounted("mkdir d; touch d/{1..10} {1..10}.txt {1..25}.md");
+    ward.sh(
+        "wardfs task start edit; for f in *.md; do mv $f old; echo > $f; rm old; done; wardfs task end
+        wardfs task start clear; rm d/1; mv d e; mv e trash; mv *.txt trash; rm -r trash; wardfs task end",
+    );
+    assert!(alerts(&ward.json(&["report", "--task", "edit"])).is_empty());
+    let report: Value = ward.json(&["report"]);
+    assert_eq!(alerts(&report), ["mass_deletion"]);
+    let mut paths = Vec::from_iter((1..=10).flat_map(|n| [format!("d/{n}"), format!("{n}.txt")]));
+    paths.push("d".into());
+    paths.sort();
+    let deleted = paths.iter().map(|path| json!({"path": path, "status": "deleted"}));
+    assert_eq!(report["changes"], Value::from_iter(deleted));
+}
+
+#[test]
+fn one_agents_words_never_pass_for_anothers() {
+    let ward = Sandbox::configured("agent: a, agents: {a: {}, b: {}}", "");
+    ward.sh(&format!(r#"{SAY}; wardfs task start own; say tool_call '{{"tool":"pay"}}'"#));
+    let call = ward.events(&["--type", "tool_call"])[0].seq.to_string();
+    let by_b = format!(r#"'"actor":"b","task_id":"own","parent_event_id":{call}'"#);
+    ward.sh(&format!(
+        r#"{SAY}
+        say tool_result '"forged"' {by_b}; say tool_result '"real"' '"actor":"a"'
+        say tool_result '"forged"' {by_b}; say correction '"mended"' {by_b}; say plan '"planted"' {by_b}"#
+    ));
+    assert_eq!(ward.json::<Value>(&["trace", &call])["result"]["payload"], "real");
+    assert!(ward.run(&["trace", &call]).contains("correction (by b)"));
+    let report: Value = ward.json(&["report"]);
+    assert_eq!(report["steps"][0]["result"]["text"], "real");
+    assert_eq!(report["steps"][0]["call"]["corrected"][0], "(by b) mended");
+    let markdown = ward.run(&["report"]);
+    assert!(markdown.lines().any(|row| row.contains("planted") && row.contains("by b")));
+}
+
+#[test]
+fn a_story_from_a_filtered_export_comes_with_a_warning() {
+    let ward = Sandbox::mounted("");
+    let warnings = ward.sh(
+        "echo > f; warnings() { wardfs $1 --file - 2>&1 | grep -c 'leaves out event 2' || true; }
+        for story in report 'trace 1'; do
+            wardfs log --json | warnings \"$story\"; wardfs log --json | sed 2d | warnings \"$story\"
+        done",
+    );
+    assert_eq!(warnings, "0\n1\n0\n1\n");
+}

@@ -92,3 +92,12 @@ fn named_parents_win_and_parallel_calls_and_corrections_are_shown() {
         ward.try_run(&["trace", unknown]).exits(2);
     }
 }
+
+#[test]
+fn a_read_from_a_snapshot_says_which_state_holds_it() {
+    let ward = Sandbox::mounted("echo old > f");
+    ward.sh("wardfs snapshot then; echo new > f; cat .snapshots/then/f > g");
+    let write = ward.events(&["--type", "write", "--path", "g"])[0].seq.to_string();
+    let trace: Value = ward.json(&["trace", &write]);
+    assert_eq!(ward.run(&["show", &format!("@{}:f", trace["reads"][0]["at"])]), "old\n");
+}

@@ -54,6 +54,7 @@ pub struct Imported {
     pub reader: Reader,
     /// The first event that does not match its hash, or does not follow the one before it.
     pub first_altered: Option<u64>,
+    pub first_missing: Option<u64>,
 }
 
 struct Import {
@@ -63,6 +64,7 @@ struct Import {
     waiting_bytes: usize,
     last: (u64, Hash, Arc<Origin>),
     first_altered: Option<u64>,
+    first_missing: Option<u64>,
 }
 
 impl Imported {
@@ -91,7 +93,11 @@ impl Imported {
         import.save()?;
         drop(import.writer);
         let reader = Reader::of_export(&path, directory)?;
-        Ok(Self { reader, first_altered: import.first_altered })
+        Ok(Self {
+            reader,
+            first_altered: import.first_altered,
+            first_missing: import.first_missing,
+        })
     }
 }
 
@@ -99,7 +105,7 @@ impl Import {
     fn new(writer: Writer) -> Self {
         let encoder = Encoder::new(writer.identity());
         let (waiting, waiting_bytes, last, first_altered) = Default::default();
-        Self { writer, encoder, waiting, waiting_bytes, last, first_altered }
+        Self { writer, encoder, waiting, waiting_bytes, last, first_altered, first_missing: None }
     }
 
     fn add(&mut self, line: Line, bytes: usize) -> Result<()> {
@@ -122,6 +128,7 @@ impl Import {
         };
         let follows = seq == last_seq + 1;
         if !follows {
+            self.first_missing.get_or_insert(last_seq + 1);
             self.writer.stand_in(seq - 1, event.micros, prev_hash);
         }
         if (follows && prev_hash != last_hash)

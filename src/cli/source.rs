@@ -23,14 +23,30 @@ impl Source {
             let record = context.record(true)?;
             return Ok((Reader::open(record.audit_db.as_path())?, record.place));
         };
-        let Imported { reader, first_altered } = read_file(path, Imported::read)?;
-        if let Some(seq) = first_altered {
+        Ok((import(path, context)?.reader, Place::default()))
+    }
+
+    /// For an answer that a missing event can make wrong.
+    pub fn open_whole(&self, context: &mut Context) -> Result<Reader> {
+        let Some(path) = &self.file else { return Ok(self.open(context)?.0) };
+        let Imported { reader, first_missing, .. } = import(path, context)?;
+        if let Some(seq) = first_missing {
             context.out.warn(format_args!(
-                "the export was altered at event {seq}; see `wardfs verify --file`"
+                "the export leaves out event {seq} and perhaps more, so this may be incomplete"
             ))?;
         }
-        Ok((reader, Place::default()))
+        Ok(reader)
     }
+}
+
+fn import(path: &Path, context: &mut Context) -> Result<Imported> {
+    let imported = read_file(path, Imported::read)?;
+    if let Some(seq) = imported.first_altered {
+        context.out.warn(format_args!(
+            "the export was altered at event {seq}; see `wardfs verify --file`"
+        ))?;
+    }
+    Ok(imported)
 }
 
 /// Reads a file that the user named, or standard input for `-`.

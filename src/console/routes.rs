@@ -13,7 +13,7 @@ use crate::audit::{Filter, Order, Reader, kind, told};
 use crate::client::{Part, look_up_moved};
 use crate::error::Result;
 use crate::render;
-use crate::story::{self, Corrections, Entry, Query, said};
+use crate::story::{self, Corrections, Entry, Query, credited, said};
 
 const WORKSPACES_A_PAGE: usize = 100;
 const MOST_CHANGES: usize = 500;
@@ -136,7 +136,10 @@ fn trace(reader: &Reader, event: &str) -> Result<Value> {
         if !kind::ALL.contains(&&*line.kind) && !said(&entry.linked.event).is_empty() {
             line.text = at_length(entry);
         }
-        line.corrected = entry.corrections.iter().map(at_length).collect();
+        let agent = &trace.event.linked.origin.actor.agent;
+        line.text = credited(line.text, &entry.linked, agent);
+        let correction = |by: &Entry| credited(at_length(by), &by.linked, agent);
+        line.corrected = entry.corrections.iter().map(correction).collect();
         Ok(Line { inferred: entry.inferred, ..line })
     };
     let links = |entries: &[Entry]| entries.iter().map(link).collect::<Result<Vec<_>>>();

@@ -10,7 +10,9 @@ use serde::Serialize;
 use crate::audit::{Event, Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
 use crate::store::catalog::Cause;
-use crate::story::{Corrections, Fold, Folder, Query, Selection, Usage, clip, describe, said};
+use crate::story::{
+    Corrections, Fold, Folder, Query, Selection, Usage, clip, credited, describe, said,
+};
 
 const MOST_ROWS: usize = 60;
 const MOST_FLAT_ROWS: usize = 200;
@@ -63,7 +65,7 @@ impl Line {
             corrected: corrections
                 .of(reader, event.seq)?
                 .iter()
-                .map(|by| words(&by.linked))
+                .map(|by| credited(words(&by.linked), &by.linked, &origin.actor.agent))
                 .collect(),
             inferred: false,
             usage: Usage::of(&metadata),
@@ -208,7 +210,9 @@ fn group(reader: &Reader, found: Vec<Found>, mends: &Corrections, flat: bool) ->
                     line = Line::of(reader, &stored.linked, mends)?;
                 }
                 loose = None;
-                match rows.call(parent.filter(|_| !flat && line.kind == told::TOOL_RESULT))? {
+                let call = rows.call(parent.filter(|_| !flat && line.kind == told::TOOL_RESULT))?;
+                let is_own = |call: &Line| call.agent == line.agent;
+                match call.filter(|&call| rows.at(call).line.as_ref().is_some_and(is_own)) {
                     Some(call) => rows.at(call).result = Some(line),
                     None => drop(rows.at(line.seq).line.insert(line)),
                 }

@@ -45,6 +45,9 @@ pub(super) fn document(report: &Report) -> Document {
     let changed = |change: &PathChange| {
         row(false, [status(change.status).into(), change.path.to_string()].map(|text| vec![text]))
     };
+    let by = |agent: &str| (report.agents.len() > 1).then(|| format!("by {agent}"));
+    let note = |it: &Note| note(it, by(&it.agent));
+    let step = |it: &StepReport| step(it, by(&it.agent));
     let sections = [
         section(
             "alerts",
@@ -113,9 +116,10 @@ fn alert(alert: &Alert) -> Row {
     row(true, [alert.seq.to_string(), name.into(), alert.message.clone()].map(|text| vec![text]))
 }
 
-fn note(note: &Note) -> Row {
+fn note(note: &Note, by: Option<String>) -> Row {
     let time = note.ts.strftime("%H:%M:%S").to_string();
-    row(false, [vec![note.seq.to_string()], vec![time], vec![note.kind.clone()], says(note)])
+    let kind = [note.kind.clone()].into_iter().chain(by).collect();
+    row(false, [vec![note.seq.to_string()], vec![time], kind, says(note)])
 }
 
 fn group(Group { cause, count, first }: &Group) -> Row {
@@ -126,7 +130,7 @@ fn group(Group { cause, count, first }: &Group) -> Row {
     )
 }
 
-fn step(step: &StepReport) -> Row {
+fn step(step: &StepReport, by: Option<String>) -> Row {
     let outcome = step.outcome.map_or("no result", Outcome::name).to_owned();
     let changes =
         step.changes.iter().map(|change| format!("{} {}", status(change.status), change.path));
@@ -139,7 +143,7 @@ fn step(step: &StepReport) -> Row {
     let cells = [
         Vec::from_iter(step.step.map(|number| number.to_string())),
         vec![step.call.seq.to_string()],
-        vec![step.tool.clone()],
+        [step.tool.clone()].into_iter().chain(by).collect(),
         says(&step.call),
         [outcome].into_iter().chain(step.result.iter().flat_map(says)).collect(),
         Vec::from_iter(

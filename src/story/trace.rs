@@ -41,6 +41,8 @@ pub struct Read {
     pub seq: u64,
     pub path: RawPath,
     pub content: Option<String>,
+    /// The event whose state it was read from, if that was not the live tree.
+    pub at: Option<u64>,
     pub step: Option<u64>,
     pub command: Option<String>,
 }
@@ -60,7 +62,7 @@ pub fn trace(reader: &Reader, name: &str, all_reads: bool) -> Result<Trace> {
     let call =
         [&event.linked].into_iter().chain(links()).find(|link| link.event.kind == told::TOOL_CALL);
     let prompt = links().find(|link| link.event.kind == told::PROMPT).map(|link| link.event.seq);
-    let result = call.map(|call| result_of(reader, call.event.seq)).transpose()?.flatten();
+    let result = call.map(|call| result_of(reader, call)).transpose()?.flatten();
     let result = result.filter(|result| result.linked.event.seq != event.linked.event.seq);
     let also_open =
         call.map(|call| tracer.open_beside(call.event.seq)).transpose()?.unwrap_or_default();
@@ -87,8 +89,10 @@ pub fn trace(reader: &Reader, name: &str, all_reads: bool) -> Result<Trace> {
     })
 }
 
-fn result_of(reader: &Reader, call: u64) -> Result<Option<Stored>> {
-    let results = Filter { calls: [call].into(), ..Filter::of_kinds(&[told::TOOL_RESULT]) };
+/// No other agent can answer a call.
+pub(super) fn result_of(reader: &Reader, call: &Linked) -> Result<Option<Stored>> {
+    let (agents, call) = (vec![call.origin.actor.agent.clone()], call.event.seq);
+    let results = Filter { calls: [call].into(), agents, ..Filter::of_kinds(&[told::TOOL_RESULT]) };
     reader.first(&results, call..=u64::MAX, Order::OldestFirst)
 }
 
@@ -193,12 +197,13 @@ impl Tracer<'_> {
             }
             let is_read = event.payload.text("access") != Some("write");
             let content = event.payload.content.map(|id| id.to_string());
+            let at = event.payload.number("at");
             let Some(path) = event.payload.path.filter(|path| is_read && !is_in_git(path)) else {
                 continue;
             };
             if seen.insert((path.clone(), content.clone())) {
                 let (step, command) = (origin.step, origin.actor.command.clone());
-                reads.push(Read { seq: event.seq, path, content, step, command });
+                reads.push(Read { seq: event.seq, path, content, at, step, command });
             }
         }
         reads.reverse();

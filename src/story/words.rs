@@ -46,6 +46,12 @@ pub fn said(event: &Event) -> String {
     }
 }
 
+/// Names the author of an event that is shown among those of the agent `usual`.
+pub fn credited(text: String, linked: &Linked, usual: &str) -> String {
+    let agent = &linked.origin.actor.agent;
+    if agent == usual { text } else { format!("(by {agent}) {text}") }
+}
+
 pub fn process(actor: &Actor) -> String {
     let program = actor.exe.as_deref().and_then(|exe| exe.rsplit('/').next());
     match (program, actor.pid) {

@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
-    let (reader, _) = args.source.open(context)?;
+    let reader = args.source.open_whole(context)?;
     let report = story::report(&reader, args.task.as_deref())?;
     let render = match args.format {
         Format::Md => render::markdown,

@@ -6,7 +6,7 @@ use crate::cli::output::{BOLD, CYAN, DIM, PLAIN, Style};
 use crate::cli::source::Source;
 use crate::cli::{Context, Exit, Output};
 use crate::error::Result;
-use crate::story::{self, Entry, Trace, describe, describe_at_length};
+use crate::story::{self, Entry, Trace, credited, describe, describe_at_length};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
-    let (reader, _) = args.source.open(context)?;
+    let reader = args.source.open_whole(context)?;
     let trace = story::trace(&reader, &args.event, args.all_reads)?;
     context.report(&trace, |out| print(out, &trace))
 }
@@ -47,8 +47,8 @@ fn print(out: &mut Output, trace: &Trace) -> Result<()> {
         .chain
         .iter()
         .enumerate()
-        .try_for_each(|(index, link)| entry(out, PLAIN, depth(index), link))?;
-    entry(out, BOLD, depth(trace.chain.len()), &trace.event)?;
+        .try_for_each(|(index, link)| entry(out, PLAIN, depth(index), link, agent))?;
+    entry(out, BOLD, depth(trace.chain.len()), &trace.event, agent)?;
     for (heading, entries) in [
         ("The call's result:", trace.result.as_slice()),
         ("These calls were open too, and may be the cause instead:", &trace.also_open),
@@ -57,7 +57,7 @@ fn print(out: &mut Output, trace: &Trace) -> Result<()> {
         if !entries.is_empty() {
             out.line("")?;
             out.styled_line(BOLD, heading)?;
-            entries.iter().try_for_each(|each| entry(out, PLAIN, 0, each))?;
+            entries.iter().try_for_each(|each| entry(out, PLAIN, 0, each, agent))?;
         }
     }
     if !trace.reads.is_empty() {
@@ -66,7 +66,9 @@ fn print(out: &mut Output, trace: &Trace) -> Result<()> {
     }
     let read = |read: &story::Read| {
         let content = read.content.as_ref().map(|id| id.chars().take(19).collect::<String>());
-        [read.seq.to_string(), or_dash(read.step), read.path.to_string(), or_dash(content)]
+        let event =
+            read.at.map_or(read.seq.to_string(), |at| format!("{at} (read in {})", read.seq));
+        [event, or_dash(read.step), read.path.to_string(), or_dash(content)]
     };
     table(out, ["EVENT", "STEP", "PATH", "CONTENT"], trace.reads.iter().map(read))?;
     if trace.reads_cut {
@@ -76,15 +78,19 @@ fn print(out: &mut Output, trace: &Trace) -> Result<()> {
     }
 }
 
-fn entry(out: &mut Output, style: Style, depth: usize, entry: &Entry) -> Result<()> {
+fn entry(out: &mut Output, style: Style, depth: usize, entry: &Entry, agent: &str) -> Result<()> {
     let (event, indent) = (&entry.linked.event, "  ".repeat(depth));
-    let words = describe_at_length(&entry.linked);
+    let words = credited(describe_at_length(&entry.linked), &entry.linked, agent);
     out.styled(style, format_args!("{indent}{} {} {words}", event.seq, event.kind))?;
     out.styled_line(DIM, if entry.inferred { "  (nearest before)" } else { "" })?;
     entry.corrections.iter().try_for_each(|Entry { linked, .. }| {
         out.styled_line(
             CYAN,
-            format_args!("{indent}{} correction {}", linked.event.seq, describe(linked)),
+            format_args!(
+                "{indent}{} correction {}",
+                linked.event.seq,
+                credited(describe(linked), linked, agent)
+            ),
         )
     })
 }

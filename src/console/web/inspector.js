@@ -88,7 +88,7 @@ function section(title, items, note) {
  * @param {View} view
  * @param {Answers["trace"]["reads"][number]} read
  */
-function readItem(view, { seq, path, content, step }) {
+function readItem(view, { seq, path, content, at, step }) {
   const label = [icon("file"), h("code", {}, pathText(path))];
   const version = h(
     "small",
@@ -96,7 +96,7 @@ function readItem(view, { seq, path, content, step }) {
     step !== null && `step ${step} · `,
     `#${seq}`,
   );
-  const href = link(view, "files", { path, at: `@${seq}`, content, event: view.params.event });
+  const href = link(view, "files", { path, at: `@${at ?? seq}`, content, event: view.params.event });
   return h("li.read", {}, h("a.node", { href }, label, version));
 }
 

@@ -138,7 +138,13 @@ interface Answers {
     children_cut: boolean;
     also_open: Line[];
     told: Line[];
-    reads: { seq: number; path: string; content: string | null; step: number | null }[];
+    reads: {
+      seq: number;
+      path: string;
+      content: string | null;
+      at: number | null;
+      step: number | null;
+    }[];
     reads_cut: boolean;
   };
   report: string;

@@ -10,7 +10,7 @@ use crate::audit::{Event, Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::{Error, Reason, Result};
 use crate::path::Printable;
 use crate::story::words::{clip, said};
-use crate::story::{Corrections, describe};
+use crate::story::{Corrections, credited, describe};
 
 const MOST_STEPS: usize = 5000;
 const MOST_LISTED: usize = 1000;
@@ -70,11 +70,15 @@ impl Gatherer<'_> {
         let is_own = kind::ALL.contains(&&*event.kind) || event.kind == told::CORRECTION;
         let text = if is_own { describe(linked) } else { clip(&said(event), MOST_CHARACTERS) };
         let corrections = self.corrections.of(self.reader, event.seq)?;
-        let corrected = corrections.iter().map(|by| clip(&said(&by.linked.event), MOST_CHARACTERS));
+        let agent = &linked.origin.actor.agent;
+        let corrected = corrections
+            .iter()
+            .map(|by| credited(clip(&said(&by.linked.event), MOST_CHARACTERS), &by.linked, agent));
         Ok(Note {
             seq: event.seq,
             ts: event.time(),
             kind: event.kind.to_string(),
+            agent: agent.clone(),
             text,
             corrected: corrected.collect(),
         })
@@ -174,6 +178,9 @@ impl Gatherer<'_> {
 
     fn result(&mut self, linked: &Linked) -> Result<()> {
         let (event, call) = (&linked.event, linked.origin.parent_seq().unwrap_or(0));
+        if self.steps.get(&call).is_some_and(|(step, _)| step.agent != linked.origin.actor.agent) {
+            return Ok(());
+        }
         if let Some((tool, likeness)) = self.open_calls.remove(&call) {
             self.watch.call_ended(call, likeness, &tool, event.outcome != Outcome::Ok);
         }

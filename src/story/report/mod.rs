@@ -57,6 +57,7 @@ pub struct Note {
     pub ts: Timestamp,
     #[serde(rename = "type")]
     pub kind: String,
+    pub agent: String,
     pub text: String,
     /// What its corrections say.
     pub corrected: Vec<String>,
