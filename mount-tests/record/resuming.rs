@@ -139,3 +139,37 @@ fn an_agent_socket_speaks_and_resumes_only_for_its_agent() {
     let prompts = ward.events(&["--type", "prompt", "--task", "own", "--agent", "b"]);
     assert!(prompts.len() == 1 && prompts[0].actor.uid != 12345, "{prompts:?}");
 }
+
+#[test]
+fn a_step_that_is_rolled_back_by_half_is_cut_short_and_comes_next() {
+    let ward = Sandbox::mounted("");
+    ward.sh(&format!(
+        "{SAY}
+        say tool_call {{}}; echo 1 > f; wardfs snapshot half; echo 2 > f; wardfs snapshot whole
+        say tool_result {{}}; say tool_call {{}}; wardfs snapshot killed"
+    ));
+    for (from, next, cut) in [
+        ("half", 1, json!([[1, "ok"], [2, null]])),
+        ("whole", 2, json!([[2, null]])),
+        ("killed", 2, json!([[2, null]])),
+    ] {
+        let resumed: Value = ward.json(&["resume", from, "--dry-run"]);
+        assert_eq!((&resumed["next_step"], cut_short(&resumed)), (&json!(next), cut), "{from}");
+    }
+}
+
+#[test]
+fn a_checkpoint_is_of_its_own_task_and_its_state_is_neither_rounded_nor_stale() {
+    let ward = Sandbox::mounted("");
+    ward.sh(&format!(
+        "{SAY}
+        wardfs task start earlier; say tool_call {{}}; say tool_result {{}}; wardfs task end
+        wardfs task start own; wardfs snapshot plain
+        echo '[18446744073709551615,18446744073709551617]' | wardfs snapshot --state -"
+    ));
+    let resumed: Value = ward.json(&["resume", "--state-to", "../state"]);
+    assert_eq!(resumed["task_id"], "own");
+    assert_eq!(resumed["state"], json!([u64::MAX, "18446744073709551617"]));
+    ward.run(&["resume", "plain", "--state-to", "../state"]);
+    assert_eq!(fs::read(ward.dir.join("state")).unwrap(), b"");
+}

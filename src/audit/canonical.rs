@@ -1,6 +1,7 @@
 //! Any JSON value, held in its RFC 8785 form.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
@@ -68,6 +69,11 @@ impl<'de> Deserialize<'de> for Canonical {
 
 /// Turns each integer in a JSON text that a double would round into a string of its digits.
 pub(super) fn quote_big_integers(text: &[u8]) -> Cow<'_, [u8]> {
+    let most = i128::from(FIRST_INEXACT - 1);
+    quote_integers_outside(text, -most..=most)
+}
+
+pub fn quote_integers_outside(text: &[u8], exact: RangeInclusive<i128>) -> Cow<'_, [u8]> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("it is a constant")
     });
@@ -79,8 +85,8 @@ pub(super) fn quote_big_integers(text: &[u8]) -> Cow<'_, [u8]> {
         let digits = token.strip_prefix(b"-").unwrap_or(token);
         let is_integer = digits.iter().all(u8::is_ascii_digit) && !digits.starts_with(b"0");
         let is_exact = || {
-            let number = String::from_utf8_lossy(digits).parse::<u64>();
-            number.is_ok_and(|number| number < FIRST_INEXACT)
+            let number = String::from_utf8_lossy(token).parse::<i128>();
+            number.is_ok_and(|number| exact.contains(&number))
         };
         if is_integer && !is_exact() { [b"\"", token, b"\""].concat() } else { token.to_vec() }
     })

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::trace::result_of;
 use crate::audit::{Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
 
@@ -18,6 +19,13 @@ pub struct CutStep {
     pub tool: Option<String>,
     /// None if it never finished.
     pub outcome: Option<Outcome>,
+}
+
+impl CutStep {
+    fn new(Linked { event, origin, .. }: &Linked, outcome: Option<Outcome>) -> Self {
+        let tool = event.payload.text("tool").map(|tool| super::clip(tool, 256));
+        Self { step: origin.step, task_id: origin.task_id.clone(), seq: event.seq, tool, outcome }
+    }
 }
 
 pub struct Attempt<'a> {
@@ -60,15 +68,41 @@ impl Attempt<'_> {
         }
     }
 
-    /// The last tool call up to an event, else the last start of a task.
+    /// The last tool call up to an event, else the start of its task. An earlier task's call counts
+    /// only if a resume has taken that work up.
     pub fn step_at(&self, seq: u64) -> Result<Option<Linked>> {
+        // Other agents may have been at work beside the one whose event this is.
+        let own = self.reader.get(seq)?.map(|stored| stored.linked.origin);
+        let own = own.as_ref().filter(|origin| origin.task_id.is_some());
+        let agent = self.agent.or(own.map(|origin| origin.actor.agent.as_str()));
         let mut task = None;
-        let call = self.back(0, seq, |linked| match &*linked.event.kind {
+        let call = Attempt { reader: self.reader, agent }.back(0, seq, |linked| match &*linked
+            .event
+            .kind
+        {
             told::TOOL_CALL => Some(linked),
             kind::TASK_START if task.is_none() => task.replace(linked),
             _ => None,
         })?;
-        Ok(call.or(task))
+        let (Some(made), Some(start)) = (&call, &task) else { return Ok(call.or(task)) };
+        let (resumes, since) = (Filter::of_kinds(&[kind::RESUME]), made.event.seq..=seq);
+        let goes_on = made.origin.task_id == start.origin.task_id
+            || self.reader.first(&resumes, since, Order::NewestFirst)?.is_some();
+        Ok(if goes_on { call } else { task })
+    }
+
+    /// The call, if going back to `seq` leaves it half done: it changed files after that, or it
+    /// `is_last` and never finished.
+    pub fn half_done(&self, call: &Linked, seq: u64, is_last: bool) -> Result<Option<CutStep>> {
+        if call.event.kind != told::TOOL_CALL {
+            return Ok(None);
+        }
+        let outcome = result_of(self.reader, call)?.map(|result| result.linked.event.outcome);
+        let (calls, outcomes) = ([call.event.seq].into(), vec![Outcome::Ok]);
+        let changes = Filter { calls, outcomes, ..Filter::of_kinds(&kind::CHANGES) };
+        let is_cut = (is_last && outcome.is_none())
+            || self.reader.first(&changes, seq + 1..=u64::MAX, Order::OldestFirst)?.is_some();
+        Ok(is_cut.then(|| CutStep::new(call, outcome)))
     }
 
     /// The last event at which no step was half done.
@@ -82,7 +116,8 @@ impl Attempt<'_> {
     /// The last steps that began after an event, oldest first.
     pub fn steps_after(&self, seq: u64) -> Result<Vec<CutStep>> {
         let (mut steps, mut outcomes) = (Vec::<CutStep>::new(), BTreeMap::new());
-        self.back(seq, u64::MAX, |Linked { event, origin, .. }| {
+        self.back(seq, u64::MAX, |linked| {
+            let Linked { event, origin, .. } = &linked;
             let has_calls = || steps.last().is_some_and(|next| next.task_id == origin.task_id);
             match &*event.kind {
                 told::TOOL_RESULT | kind::TASK_END => {
@@ -91,16 +126,14 @@ impl Attempt<'_> {
                     } else {
                         event.outcome
                     };
-                    outcomes.extend(origin.parent_seq().map(|began| (began, outcome)));
+                    let agent = origin.actor.agent.clone();
+                    outcomes.extend(origin.parent_seq().map(|began| ((began, agent), outcome)));
                 }
                 kind::TASK_START if has_calls() => {}
-                _ => steps.push(CutStep {
-                    step: origin.step,
-                    task_id: origin.task_id.clone(),
-                    seq: event.seq,
-                    tool: event.payload.text("tool").map(|tool| super::clip(tool, 256)),
-                    outcome: outcomes.remove(&event.seq),
-                }),
+                _ => steps.push(CutStep::new(
+                    &linked,
+                    outcomes.remove(&(event.seq, origin.actor.agent.clone())),
+                )),
             }
             (steps.len() == MOST_STEPS).then_some(())
         })?;

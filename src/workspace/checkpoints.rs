@@ -182,8 +182,13 @@ impl Workspace {
                 Err(error) if error.reason() != Reason::Damaged => return Err(error),
                 state => state,
             };
-        let (step, cut_short) =
-            (attempt.step_at(seq)?.map(|linked| linked.origin), attempt.steps_after(seq)?);
+        let (step, mut cut_short) = (attempt.step_at(seq)?, attempt.steps_after(seq)?);
+        let half_done =
+            step.as_ref().map(|call| attempt.half_done(call, seq, cut_short.is_empty()));
+        let (step, half_done) =
+            (step.map(|linked| linked.origin.clone()), half_done.transpose()?.flatten());
+        let onward = u64::from(half_done.is_none());
+        cut_short.splice(..0, half_done);
 
         let agent_alone = by.only().map(str::to_owned);
         let options = RollbackOptions { dry_run, agent: agent_alone, ..RollbackOptions::default() };
@@ -194,7 +199,7 @@ impl Workspace {
             cursor: seq,
             task_id: step.as_ref().and_then(|origin| origin.task_id.clone()),
             step: step.as_ref().and_then(|origin| origin.step),
-            next_step: step.and_then(|origin| origin.step).map_or(1, |step| step + 1),
+            next_step: step.and_then(|origin| origin.step).map_or(1, |step| step + onward),
             cut_short,
             parent: parent.map(snapshot_id),
             recovery_chain,

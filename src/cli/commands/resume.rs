@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use crate::api::{Resume, Resumed};
-use crate::audit::Outcome;
+use crate::audit::{Outcome, quote_integers_outside};
 use crate::cli::format::{Extended, count, or_dash, table};
 use crate::cli::output::PLAIN;
 use crate::cli::{Context, Exit, Output};
@@ -40,13 +40,16 @@ pub fn run(Args { from, dry_run, state_to }: Args, context: &mut Context) -> Res
     let call = Resume { target: context.target(), from, dry_run };
     let mut resumed = context.client()?.stream(call, look_up_moved)?;
     let state = resumed.state_base64.as_ref().and_then(|text| BASE64_STANDARD.decode(text).ok());
-    if let Some((path, state)) = state_to.zip(state.as_ref()) {
-        fs::write(&path, state)
+    if let Some(path) = state_to {
+        // What the file held is the state of a later moment.
+        fs::write(&path, state.as_deref().unwrap_or_default())
             .context(|| format!("resumed, but cannot write {}", RawPath::from(&path)))?;
     }
     let text = state.as_deref().and_then(|state| str::from_utf8(state).ok());
     let value = text.map(|text| {
-        text.trim_start_matches('\u{feff}').parse().unwrap_or_else(|_| Value::from(text))
+        let json = text.trim_start_matches('\u{feff}').as_bytes();
+        let json = quote_integers_outside(json, i64::MIN.into()..=u64::MAX.into());
+        serde_json::from_slice(&json).unwrap_or_else(|_| Value::from(text))
     });
     resumed.state_base64.take_if(|_| text.is_some());
     let more = Map::from_iter([("state".into(), value.unwrap_or_default())]);
