@@ -96,7 +96,12 @@ function readItem(view, { seq, path, content, at, step }) {
     step !== null && `step ${step} · `,
     `#${seq}`,
   );
-  const href = link(view, "files", { path, at: `@${at ?? seq}`, content, event: view.params.event });
+  const href = link(view, "files", {
+    path,
+    at: `@${at ?? seq}`,
+    content,
+    event: view.params.event,
+  });
   return h("li.read", {}, h("a.node", { href }, label, version));
 }
 
