@@ -124,6 +124,17 @@ mounted() {
     [[ $(count --type task_start) == 1 && $(count --type session_end) == 1 ]]
 }
 
+# With the hooks both installed and added by `run`.
+delegated() {
+    wardfs hooks install claude
+    local delegate='["Agent", {"description": "x", "prompt": "Make c", "subagent_type": "general-purpose"}]'
+    echo '{"'"$PROMPT"'": [['"$delegate"']], "Make c": [['"$(shell 'touch c')"']]}' > ~/script.json
+    served wardfs run -- "${command[@]}"
+    wardfs log --json --type create --path c | has '"subagent":"general-purpose"'
+    wardfs trace "$(wardfs log --type create --path c | cut -d' ' -f1)" | has "prompt $PROMPT"
+    [[ $(count --type tool_call) == 2 && $(count --type subagent_start) == 1 ]]
+}
+
 worktree() {
     wardfs hooks install claude --worktrees
     wardfs create

@@ -24,6 +24,11 @@ fn claude_under_a_mount() {
 }
 
 #[test]
+fn claude_with_a_subagent() {
+    play("claude", "delegated");
+}
+
+#[test]
 fn claude_in_a_fork_for_a_worktree() {
     play("claude", "worktree");
 }

@@ -1,6 +1,7 @@
 //! Turns a harness's hooks on for one `run`, and changes none of the user's settings.
 
 use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -15,6 +16,8 @@ use crate::config::{SandboxConfig, SandboxMode};
 use crate::error::{Context, Error, Reason, Result};
 use crate::sandbox;
 
+const PLACE: &str = "/run/wardfs/hooks";
+const COPY: &str = "settings.json";
 const OPENCODE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
 
 /// A command as `run` starts it. Its files last until this is dropped.
@@ -23,12 +26,38 @@ pub struct Launch {
     pub variables: Vec<(String, String)>,
     /// Host paths, each with the place where the command sees it, read-only.
     pub lent: Vec<(PathBuf, PathBuf)>,
-    dir: Option<TempDir>,
+    _files: Option<Files>,
+}
+
+struct Files {
+    dir: TempDir,
+    /// Where the command sees it.
+    place: PathBuf,
+}
+
+impl Files {
+    fn new(is_trusted: bool) -> Result<Self> {
+        let private = fs::Permissions::from_mode(0o700);
+        let made = tempfile::Builder::new().prefix("wardfs-hooks-").permissions(private).tempdir();
+        let dir = made.context(|| "cannot make a directory for the hooks")?;
+        Ok(Self { place: if is_trusted { dir.path().into() } else { PLACE.into() }, dir })
+    }
+
+    /// Makes a file, and returns where the command sees it.
+    fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
+        let made = || {
+            let file = self.dir.path().join(name);
+            file.parent().map(fs::create_dir_all).transpose()?;
+            fs::write(file, text)
+        };
+        made().context(|| "cannot write the hooks")?;
+        Ok(self.place.join(name))
+    }
 }
 
 impl Launch {
     pub fn plain(words: &[OsString]) -> Self {
-        Self { words: words.into(), variables: Vec::new(), lent: Vec::new(), dir: None }
+        Self { words: words.into(), variables: Vec::new(), lent: Vec::new(), _files: None }
     }
 
     /// With hooks, if the program is a harness.
@@ -37,58 +66,49 @@ impl Launch {
         let name = words.first().and_then(|program| Path::new(program).file_name()?.to_str());
         let runs = |harness: &&Harness| name.is_some_and(|name| harness.programs.contains(&name));
         let Some(harness) = ALL.into_iter().find(runs) else { return Ok(launch) };
-        let program = match sandbox.mode() {
-            SandboxMode::Trusted => install::own_program()?,
-            _ => sandbox::PROGRAM.to_owned(),
-        };
+        let is_trusted = sandbox.mode() == SandboxMode::Trusted;
+        let program = if is_trusted { install::own_program()? } else { sandbox::PROGRAM.into() };
+        let files = Files::new(is_trusted)?;
+        launch.lent.push((files.dir.path().into(), files.place.clone()));
         let (entries, plugin) = (harness.entries(&program, false), harness.plugin(&program));
         let plugin = plugin.unwrap_or_default();
         match harness.format {
-            Format::Claude => launch.add_claude_plugin(harness, entries)?,
+            Format::Claude => launch.add_claude_plugin(&files, harness, entries)?,
             Format::Codex => launch.insert(1, ["-c".into(), codex_hooks(harness, &entries).into()]),
-            Format::Gemini | Format::Cursor => launch.cover_settings(harness, entries, sandbox)?,
-            Format::Opencode => launch.add_opencode_plugin(&plugin)?,
-            Format::Dsh => launch.add_dsh_plugin(&plugin)?,
+            Format::Gemini | Format::Cursor => {
+                launch.cover_settings(&files, harness, entries, sandbox)?
+            }
+            Format::Opencode => launch.add_opencode_plugin(&files, &plugin)?,
+            Format::Dsh => launch.add_dsh_plugin(&files, &plugin)?,
         }
-        Ok(launch)
+        Ok(Self { _files: Some(files), ..launch })
     }
 
     fn insert(&mut self, at: usize, words: [OsString; 2]) {
         self.words.splice(at..at, words);
     }
 
-    /// Makes a file that the command sees at the same path.
-    fn write(&mut self, name: &str, text: &str) -> Result<PathBuf> {
-        let dir = match &self.dir {
-            Some(dir) => dir.path().canonicalize()?,
-            None => {
-                let made = tempfile::Builder::new().prefix("wardfs-hooks-").tempdir();
-                let made = made.context(|| "cannot make a directory for the hooks")?;
-                let dir = self.dir.insert(made).path().canonicalize()?;
-                fs::set_permissions(&dir, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-                self.lent.push((dir.clone(), dir.clone()));
-                dir
-            }
-        };
-        let file = dir.join(name);
-        file.parent().map(fs::create_dir_all).transpose()?;
-        fs::write(&file, text).context(|| "cannot write the hooks")?;
-        Ok(file)
-    }
-
-    fn add_claude_plugin(&mut self, harness: &Harness, entries: Vec<Entry>) -> Result<()> {
+    fn add_claude_plugin(
+        &mut self,
+        files: &Files,
+        harness: &Harness,
+        entries: Vec<Entry>,
+    ) -> Result<()> {
         let settings = Settings::parse(harness, "")?;
         settings.set(entries)?;
-        self.write(".claude-plugin/plugin.json", r#"{"name": "wardfs"}"#)?;
-        let mut dir = self.write("hooks/hooks.json", &settings.text())?;
-        (dir.pop(), dir.pop());
-        self.insert(1, ["--plugin-dir".into(), dir.into()]);
+        files.write(".claude-plugin/plugin.json", r#"{"name": "wardfs"}"#)?;
+        files.write("hooks/hooks.json", &settings.text())?;
+        // The command that Claude Code prints for resuming has the option already.
+        if self.words.iter().all(|word| *word != files.place) {
+            self.insert(1, ["--plugin-dir".into(), files.place.clone().into()]);
+        }
         Ok(())
     }
 
     /// For a harness that takes hooks from nowhere else, the command sees a copy that has them.
     fn cover_settings(
         &mut self,
+        files: &Files,
         harness: &Harness,
         entries: Vec<Entry>,
         sandbox: &SandboxConfig,
@@ -105,13 +125,14 @@ impl Launch {
         let with_hooks = Settings::parse(harness, &text)
             .and_then(|settings| settings.set(entries).map(|()| settings.text()));
         let with_hooks = with_hooks.map_err(|error| in_file(&file, error))?;
-        let copy = self.write("settings.json", &with_hooks)?;
+        files.write(COPY, &with_hooks)?;
+        let copy = files.dir.path().join(COPY);
         self.lent.push((copy, if is_shown { file.canonicalize()? } else { file }));
         Ok(())
     }
 
-    fn add_opencode_plugin(&mut self, plugin: &str) -> Result<()> {
-        let url = plugin::url(&self.write("wardfs.js", plugin)?);
+    fn add_opencode_plugin(&mut self, files: &Files, plugin: &str) -> Result<()> {
+        let url = plugin::url(&files.write("wardfs.js", plugin)?);
         let given = env::var(OPENCODE_SETTINGS).ok().filter(|text| !text.trim().is_empty());
         let settings = serde_json::from_str(given.as_deref().unwrap_or("{}"));
         let mut settings: serde_json::Map<String, Value> = settings.map_err(|error| {
@@ -125,16 +146,16 @@ impl Launch {
         Ok(())
     }
 
-    fn add_dsh_plugin(&mut self, plugin: &str) -> Result<()> {
+    fn add_dsh_plugin(&mut self, files: &Files, plugin: &str) -> Result<()> {
         // The option comes after a bare profile name, and `dsh plugin` boots nothing.
         let at = match self.words.get(1).map(|word| word.as_encoded_bytes()) {
             Some(b"plugin") => return Ok(()),
             None | Some([b'-', ..]) => 1,
             Some(_) => 2,
         };
-        let url = plugin::url(&self.write("wardfs.mjs", plugin)?);
+        let url = plugin::url(&files.write("wardfs.mjs", plugin)?);
         let patch = json!([{"insert": [{"id": "wardfs-run", "name": url}]}]);
-        let patch = self.write("patch.yml", &patch.to_string())?;
+        let patch = files.write("patch.yml", &patch.to_string())?;
         self.insert(at, ["--patch".into(), patch.into()]);
         Ok(())
     }

@@ -44,7 +44,7 @@ struct Known {
     lane: Lane,
     id: String,
     /// The harness's process, under a plain mount.
-    process: Option<u32>,
+    process: Mutex<Option<u32>>,
     session: Mutex<Session>,
 }
 
@@ -52,19 +52,22 @@ impl Sessions {
     fn find(&self, Reporter { workspace, lane, origin }: &Reporter, id: &str) -> Arc<Known> {
         let (workspace_id, head) = (&workspace.identity.id, workspace.head());
         let mut open = self.open.lock();
-        let is_it = |it: &Arc<Known>| {
-            it.id == id && it.lane == *lane && it.workspace_id == *workspace_id && it.is_alive()
-        };
+        let is_it =
+            |it: &Arc<Known>| it.id == id && it.lane == *lane && it.workspace_id == *workspace_id;
         let known = open.iter().rposition(is_it).map(|at| open.remove(at)).unwrap_or_else(|| {
-            let is_plain = matches!(lane, Lane::Agent(_));
             Arc::new(Known {
                 workspace_id: workspace_id.clone(),
                 lane: lane.clone(),
                 id: id.to_owned(),
-                process: is_plain.then(|| process::caller_of(origin.actor.pid)).flatten(),
+                process: Mutex::default(),
                 session: Mutex::new(Session::new(head)),
             })
         });
+        // Another process may have resumed it.
+        let is_lost = known.process.lock().is_none() || !known.is_alive();
+        if is_lost && matches!(lane, Lane::Agent(_)) {
+            *known.process.lock() = process::caller_of(origin.actor.pid);
+        }
         if open.len() == MOST_SESSIONS {
             open.remove(0);
         }
@@ -89,7 +92,7 @@ impl Sessions {
 
 impl Known {
     fn is_alive(&self) -> bool {
-        self.process.is_none_or(|pid| process::parent_of(pid).is_some())
+        self.process.lock().is_none_or(|pid| process::parent_of(pid).is_some())
     }
 }
 

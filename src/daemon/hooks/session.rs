@@ -184,7 +184,7 @@ impl Session {
         for ModelCall { model, tokens, cost, .. } in fresh {
             let tokens = (tokens.input > 0 || tokens.output > 0).then_some(tokens);
             let metadata = json!({"model": model, "tokens": tokens, "cost": cost});
-            let event = json!({"payload": {"model": model}, "metadata": metadata});
+            let event = json!({"metadata": metadata});
             pen.write(told::MODEL_CALL, speaker.cause, event)?;
         }
         let is_call = matches!(call.happening, Happening::ToolCall { .. });
