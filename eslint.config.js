@@ -13,6 +13,8 @@ export default [
       "prefer-const": "error",
     },
   },
+  // Each plugin is appended to this file, and uses its functions.
+  { files: ["src/harness/plugins/bridge.js"], rules: { "no-unused-vars": "off" } },
   {
     files: ["src/console/web/*.css"],
     language: "css/css",
