@@ -53,6 +53,13 @@ fn a_new_secret_arrives_hidden_and_so_does_a_new_link_to_one() {
 }
 
 #[test]
+fn a_secret_that_the_user_renames_stays_hidden() {
+    let ward = Sandbox::mounted("echo KEY=1 > .env; touch .netrc");
+    ward.user("mv .env backup; touch empty; wardfs sync");
+    assert_eq!(ward.sh("fails cat backup; ls -A"), "empty\n");
+}
+
+#[test]
 fn an_absolute_symlink_into_the_root_stays_in_the_workspace() {
     let ward = Sandbox::mounted("echo 1 > a");
     ward.user("ln -s \"$ROOT/a\" link");

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::MergeOptions;
 use super::receive::{Incoming, Plan, Reception};
 use crate::api::Merged;
@@ -11,7 +13,7 @@ use crate::git;
 use crate::merge::{Direction, Edit, Merge, Rules, Source, Stored, Terms, same};
 use crate::path::RawPath;
 use crate::root::{self, Clean, Root, links};
-use crate::store::{Change, Chunks, Frozen, TreeId, catalog};
+use crate::store::{Change, Chunks, Content, Frozen, Inode, TreeId, catalog};
 use crate::view::{Class, Patterns, secrets};
 use crate::workspace::Workspace;
 use crate::workspace::base::Base;
@@ -32,6 +34,7 @@ struct FromRoot<'a, 'b> {
     changed: &'a [RawPath],
     exclude: &'a Patterns,
     vet: Vet<'b>,
+    known_secrets: &'a [RawPath],
     secrets: Vec<RawPath>,
 }
 
@@ -48,9 +51,17 @@ impl Workspace {
         let (mut merged, mut agreed) =
             (Merged { dry_run: options.dry_run, ..Merged::default() }, Vec::new());
         if !scan.changed.is_empty() {
+            let config = self.config();
             let (changed, exclude, secrets) = (&scan.changed, &exclude, Vec::new());
-            let mut incoming =
-                FromRoot { root, base: (base, tree), changed, exclude, vet, secrets };
+            let mut incoming = FromRoot {
+                root,
+                base: (base, tree),
+                changed,
+                exclude,
+                vet,
+                known_secrets: &config.view.secrets,
+                secrets,
+            };
             let (payload, from) = (Payload::default(), &self.identity.name);
             let how = Reception { kind: kind::SYNC, payload, options, from, origin };
             let outcome;
@@ -121,7 +132,9 @@ impl Incoming for FromRoot<'_, '_> {
             is_news = is_news || !same(base.get(path)?.as_ref(), version.as_ref());
             read += OPENING + version.as_ref().map_or(0, |inode| inode.content.size);
         }
-        self.secrets = find_secrets(self.root.path, &outcome.edits, terms.chunks)?;
+        let known = self.known_secrets.iter().filter_map(|path| ours.get(path).transpose());
+        let known = known.map(|inode| Ok(inode?.content)).collect::<Result<_>>()?;
+        self.secrets = find_secrets(self.root.path, &outcome.edits, &known, terms.chunks)?;
         Ok(Plan {
             base: outcome.agreed.iter().cloned().map(Scion::from).collect(),
             secrets: self.secrets.clone(),
@@ -135,9 +148,18 @@ impl Incoming for FromRoot<'_, '_> {
     }
 }
 
-/// The secret files among those that arrive, as an import would find them.
-fn find_secrets(root: &RawPath, edits: &[Edit], chunks: &Chunks) -> Result<Vec<RawPath>> {
-    let mut found = Vec::new();
+/// The secret files among those that arrive: those that an import would find, and the `known`
+/// ones under a new name.
+fn find_secrets(
+    root: &RawPath,
+    edits: &[Edit],
+    known: &HashSet<Content>,
+    chunks: &Chunks,
+) -> Result<Vec<RawPath>> {
+    let is_known = |new: &Inode| new.content.size > 0 && known.contains(&new.content);
+    let copies =
+        edits.iter().filter(|edit| edit.old.is_none() && edit.new.as_ref().is_some_and(is_known));
+    let mut found = Vec::from_iter(copies.map(|edit| edit.path.clone()));
     for Edit { path, new, .. } in edits.iter().filter(|edit| secrets::may_be_secret(&edit.path)) {
         match new {
             Some(link) if link.is_symlink() => {
@@ -150,6 +172,8 @@ fn find_secrets(root: &RawPath, edits: &[Edit], chunks: &Chunks) -> Result<Vec<R
             _ => {}
         }
     }
+    found.sort_unstable();
+    found.dedup();
     let tracked = git::tracked(root, &found);
     found.retain(|path| !tracked.contains(path));
     Ok(found)
