@@ -11,9 +11,18 @@ use crate::error::{Error, Reason, Result};
 use crate::process;
 use crate::store::agenda::Stir;
 use crate::store::catalog::{self, Phase};
-use crate::store::{Effects, IMPORT_SEQ, Ino, NOW, Tree, TreeId};
+use crate::store::{Effects, IMPORT_SEQ, Ino, NOW, Seq, Tree, TreeId};
 
 const WAIT_FOR_READERS: Duration = Duration::from_secs(2);
+
+/// Why a workspace may be destroyed.
+#[derive(Clone, Copy)]
+pub enum Grounds {
+    /// It held no work of its own after this event.
+    AllAppliedAt(Seq),
+    /// Whatever it holds, for the reason that its event gives.
+    Because(&'static str),
+}
 
 pub fn destroyed(identity: &Identity) -> Error {
     let Identity { name, id } = identity;
@@ -69,7 +78,7 @@ impl Workspace {
     }
 
     /// Records the last event. What the workspace holds is then garbage.
-    pub(super) fn end(&self, reason: Option<&'static str>, origin: &Arc<Origin>) -> Result<()> {
+    pub(super) fn end(&self, why: Grounds, origin: &Arc<Origin>) -> Result<()> {
         self.abandon_tasks("the workspace was destroyed")?;
         let mut state = self.state.lock();
         if !state.holds.is_empty() {
@@ -77,6 +86,14 @@ impl Workspace {
             return Err(Error::new(Reason::MountBusy, cause).hint("try again once it has ended"));
         }
         state.seal_all()?;
+        let reason = match why {
+            Grounds::Because(reason) => Some(reason),
+            Grounds::AllAppliedAt(seq) if state.last_change <= Some(seq) => None,
+            Grounds::AllAppliedAt(_) => {
+                let cause = format!("{} changed while it was being destroyed", self.identity.name);
+                return Err(Error::new(Reason::MountBusy, cause).hint("look at it, and try again"));
+            }
+        };
         state.enter(Phase::Destroyed, Payload::default().with_some("reason", reason), origin)?;
         tracing::info!("destroyed {}", self.identity.name);
         Ok(())
@@ -109,7 +126,7 @@ impl Workspaces {
     pub fn destroy(
         &self,
         tree: TreeId,
-        reason: Option<&'static str>,
+        why: Grounds,
         purge: bool,
         origin: &Arc<Origin>,
     ) -> Result<u64> {
@@ -119,7 +136,7 @@ impl Workspaces {
             while is_read() && began.elapsed() < WAIT_FOR_READERS {
                 std::thread::sleep(Duration::from_millis(2));
             }
-            workspace.end(reason, origin)?;
+            workspace.end(why, origin)?;
             if !purge && workspace.state.lock().was_never_used().unwrap_or(false) {
                 reach = Reach::Unused;
             }
@@ -142,7 +159,7 @@ impl Workspaces {
         for &tree in self.store.lost() {
             let Some(workspace) = self.get_if_it_has_files(tree)? else { continue };
             tracing::warn!("the contents of {} went with the tmpfs", workspace.identity.name);
-            workspace.end(Some("memory_lost"), &process::own())?;
+            workspace.end(Grounds::Because("memory_lost"), &process::own())?;
             lost.push(tree);
         }
         if !lost.is_empty() {

@@ -46,6 +46,7 @@ pub use self::checkpoints::{MAX_STATE_BYTES, Resumer};
 pub use self::exchange::{ApplyOptions, MergeOptions, Undoing, Vet};
 pub use self::handles::HandleId;
 pub use self::history::Held;
+pub use self::lifecycle::Grounds;
 pub use self::recording::{Placed, Recorder, on_line};
 pub use self::registry::{Workspaces, find};
 pub use self::rollback::RollbackOptions;

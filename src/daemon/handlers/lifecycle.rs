@@ -11,8 +11,8 @@ use crate::daemon::tasks::OpenTask;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog;
-use crate::workspace::Workspace;
 use crate::workspace::tasks::Ending;
+use crate::workspace::{Grounds, Workspace};
 
 fn retired(Identity { name, id }: Identity, state: Phase, freed_bytes: u64) -> Retired {
     Retired { name, id, state, freed_bytes, expires: None, forks: 0 }
@@ -48,16 +48,18 @@ impl Serve for Destroy {
             let hint = "unmount it first, or have --force detach it";
             return Err(still_mounted(&listed.identity, dir).hint(hint));
         }
+        let mut why = Grounds::Because("force");
         if listed.phase.has_files() && !self.force {
             let workspace = daemon.workspaces.get(listed.tree)?;
+            why = Grounds::AllAppliedAt(workspace.settle()?);
             daemon.check_is_applied(&workspace)?;
             daemon.workspaces.check_is_not_last_copy(&workspace)?;
         }
         for dir in dirs {
             daemon.mounts.remove(Unmount { dir, lazy: true }, origin.clone())?;
         }
-        let (workspaces, reason) = (&daemon.workspaces, self.force.then_some("force"));
-        let freed = workspaces.destroy(listed.tree, reason, self.purge, &origin)?;
+        let workspaces = &daemon.workspaces;
+        let freed = workspaces.destroy(listed.tree, why, self.purge, &origin)?;
         let forks = workspaces.store.database().read(|db| catalog::forks(db, listed.tree))?;
         let state = if self.purge { Phase::Purged } else { Phase::Destroyed };
         Ok(Retired { forks: forks.len() as u64, ..retired(listed.identity, state, freed) })

@@ -10,7 +10,7 @@ use crate::config::OnTaskEnd;
 use crate::daemon::Daemon;
 use crate::error::{Error, Reason, Result};
 use crate::reference::snapshot_id;
-use crate::workspace::{ApplyOptions, Workspace};
+use crate::workspace::{ApplyOptions, Grounds, Workspace};
 
 /// A fork for a task that has yet to start. Unless it does, nothing is left of the fork.
 pub struct Unused<'a> {
@@ -147,6 +147,8 @@ impl Daemon {
     }
 
     fn destroy_fork(&self, fork: &Workspace, purge: bool, origin: &Arc<Origin>) -> Result<()> {
-        self.workspaces.destroy(fork.tree(), Some("on_task_end"), purge, origin).map(drop)
+        self.workspaces
+            .destroy(fork.tree(), Grounds::Because("on_task_end"), purge, origin)
+            .map(drop)
     }
 }

@@ -8,7 +8,7 @@ use crate::process;
 use crate::store::agenda::{self, REVISIT, Stir};
 use crate::store::catalog::{self, Budget, Cause, Phase};
 use crate::store::{Collected, Keep, Seq, TreeId};
-use crate::workspace::{Workspace, Workspaces};
+use crate::workspace::{Grounds, Workspace, Workspaces};
 
 /// How much of the history between snapshots goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Workspaces {
         let now = self.store.now();
         let ends = self.archive_ends(&workspace)?;
         if ends.is_some_and(|end| end <= now) {
-            match workspace.end(Some("retention_days"), &process::own()) {
+            match workspace.end(Grounds::Because("retention_days"), &process::own()) {
                 Ok(()) => return Ok(Plan::nothing(tree)),
                 Err(error) => tracing::info!("an expired archive stays for now: {error}"),
             }

@@ -201,3 +201,16 @@ fn an_archive_keeps_its_snapshots_until_retention_days_have_passed() {
         fixture.workspaces.store.database().read(|db| catalog::count(db, Phase::Destroyed));
     assert_eq!((destroyed.unwrap(), fixture.rows("chunks")), (1, 0));
 }
+
+#[test]
+fn a_change_after_the_check_for_unapplied_work_stops_a_destroy() {
+    let mut fixture = Fixture::new(Lifecycle::default());
+    let destroy = |fixture: &Fixture, seq| {
+        let why = crate::workspace::Grounds::AllAppliedAt(seq);
+        fixture.workspaces.destroy(TreeId(1), why, false, &fixture.caller.origin)
+    };
+    let checked = fixture.workspace.head();
+    fixture.build();
+    assert!(destroy(&fixture, checked).unwrap_err().cause().contains("changed while"));
+    destroy(&fixture, fixture.workspace.head()).unwrap();
+}
