@@ -12,7 +12,7 @@ use std::fs::File;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use nix::dir::Dir;
+use nix::dir::{Dir, Entry};
 
 pub use self::intent::Intent;
 pub use self::pool::Pool;
@@ -114,15 +114,14 @@ pub fn reading<T>(root: &RawPath, path: &RawPath, read: Result<T>) -> Result<T> 
     })
 }
 
-fn names_in(dir: &File) -> Result<BTreeSet<Name>> {
-    let mut names = BTreeSet::new();
+fn entries_in(dir: &File) -> Result<Vec<Entry>> {
     // The iterator rewinds the shared offset when it is dropped.
-    for entry in Dir::from_fd(dir.try_clone()?.into())?.iter() {
-        let entry = entry?;
-        let name = entry.file_name().to_bytes();
-        names.extend((!matches!(name, b"." | b"..")).then(|| name.into()));
-    }
-    Ok(names)
+    let mut entries =
+        Dir::from_fd(dir.try_clone()?.into())?.iter().collect::<Result<Vec<_>, _>>()?;
+    entries.retain(|entry| !matches!(entry.file_name().to_bytes(), b"." | b".."));
+    // Neighbouring numbers are neighbours on disk, and in the kernel's memory.
+    entries.sort_by_key(Entry::ino);
+    Ok(entries)
 }
 
 impl<'a> Root<'a> {
@@ -209,9 +208,12 @@ impl Source for Root<'_> {
     }
 
     fn names(&mut self, dir: &RawPath) -> Result<Vec<Name>> {
-        let names = self.dir(dir).and_then(|dir| dir.map(|dir| names_in(&dir)).transpose());
-        let names = reading(self.path, dir, names)?.into_iter().flatten();
-        Ok(names.filter(|name| !name.starts_with(TEMPORARY.as_bytes())).collect())
+        let entries = self.dir(dir).and_then(|dir| dir.map(|dir| entries_in(&dir)).transpose());
+        let entries = reading(self.path, dir, entries)?.into_iter().flatten();
+        let names = entries.map(|entry| Name::from(entry.file_name().to_bytes()));
+        let names =
+            BTreeSet::from_iter(names.filter(|name| !name.starts_with(TEMPORARY.as_bytes())));
+        Ok(Vec::from_iter(names))
     }
 
     fn identity(&mut self, path: &RawPath) -> Result<Option<u64>> {

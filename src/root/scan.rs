@@ -3,17 +3,16 @@
 //! A directory whose entries have the same fingerprint as when it last matched base is not
 //! compared again, so an unchanged root costs its `stat` calls and no query.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use nix::dir::Entry;
 use nix::sys::stat::FileStat;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
-use super::{Pool, Root, Skipped, check_depth, names_in, read, reading};
+use super::{Pool, Root, Skipped, check_depth, read, reading};
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Digest, Frozen, Ino, Inode, Name, Time, Tree};
@@ -76,7 +75,10 @@ pub fn scan(root: &Root, base: Frozen, exclude: &Patterns, known: &Clean) -> Res
     let scanner = Scanner { root: root.path, base, skipped, exclude, known, found };
     let parent = Arc::new(root.top.try_clone()?);
     let pool = Pool::new(Job { parent, path: RawPath::default(), is_in_base: true });
-    pool.run(|job, _| reading(scanner.root, &job.path, scanner.visit(&job)), || Ok(()))?;
+    pool.run(
+        |job, buffer| reading(scanner.root, &job.path, scanner.visit(&job, buffer)),
+        || Ok(()),
+    )?;
     Ok(scanner.found.into_inner())
 }
 
@@ -88,13 +90,16 @@ fn key(path: &RawPath) -> Short {
     shorten(Digest::of(path).0)
 }
 
+/// A directory's entries, by inode number.
+type Entries = Vec<(Entry, FileStat)>;
+
 /// `None` if an entry could still change without changing it.
-fn fingerprint(dir: &Inode, entries: &BTreeMap<Name, FileStat>, now: Time) -> Option<Short> {
-    let mut hasher = Sha256::new_with_prefix(postcard::to_stdvec(dir.xattrs()).ok()?);
-    for (name, stat) in entries {
-        hasher.update(name);
-        hasher.update([0]);
-        hasher.update(stat.st_mode.to_le_bytes());
+fn fingerprint(dir: &Inode, entries: &Entries, now: Time, bytes: &mut Vec<u8>) -> Option<Short> {
+    bytes.clear();
+    bytes.extend(postcard::to_stdvec(dir.xattrs()).ok()?);
+    for (entry, stat) in entries {
+        bytes.extend(entry.file_name().to_bytes_with_nul());
+        bytes.extend(stat.st_mode.to_le_bytes());
         if !read::is_dir(stat) {
             (!read::is_fresh(stat, now)).then_some(())?;
             let marks = [
@@ -104,30 +109,37 @@ fn fingerprint(dir: &Inode, entries: &BTreeMap<Name, FileStat>, now: Time) -> Op
                 stat.st_ctime,
                 stat.st_ctime_nsec,
             ];
-            hasher.update(marks.map(i64::to_le_bytes).as_flattened());
+            bytes.extend(marks.map(i64::to_le_bytes).as_flattened());
         }
     }
-    Some(shorten(hasher.finalize().into()))
+    Some(shorten(Digest::of(bytes).0))
 }
 
 impl Scanner<'_> {
-    fn visit(&self, job: &Job) -> Result<Vec<Job>> {
+    fn entries(&self, dir: &File, dir_path: &RawPath) -> Result<Entries> {
+        let (mut entries, mut path) = (Vec::new(), dir_path.clone());
+        for entry in super::entries_in(dir)? {
+            let name = entry.file_name().to_bytes();
+            path.0.truncate(dir_path.len());
+            path.push(name);
+            if !self.skipped.has(&path)
+                && let Some(stat) = read::stat(dir, name)?
+                && !self.exclude.matches(&path, read::is_dir(&stat))
+            {
+                entries.push((entry, stat));
+            }
+        }
+        Ok(entries)
+    }
+
+    fn visit(&self, job: &Job, buffer: &mut Vec<u8>) -> Result<Vec<Job>> {
         check_depth(self.root, &job.path)?;
         let name = job.path.components().next_back().unwrap_or(b".");
         // One that has just gone is left to the next scan, and its parent's entry then differs.
         let Some(dir) = read::open_dir(&job.parent, name)? else { return Ok(Vec::new()) };
-        let (now, mut entries) = (Time::now(), BTreeMap::new());
-        for name in names_in(&dir)? {
-            let path = job.path.join(&name);
-            if !self.skipped.has(&path)
-                && let Some(stat) = read::stat(&dir, &name)?
-                && !self.exclude.matches(&path, read::is_dir(&stat))
-            {
-                entries.insert(name, stat);
-            }
-        }
+        let (now, entries) = (Time::now(), self.entries(&dir, &job.path)?);
         let own = read::attributes(&dir)?.1;
-        let (key, print) = (key(&job.path), fingerprint(&own, &entries, now));
+        let (key, print) = (key(&job.path), fingerprint(&own, &entries, now, buffer));
         let is_clean =
             job.is_in_base && print.is_some() && self.known.prints.get(&key) == print.as_ref();
         let (mut changed, mut new_dirs) = (Vec::new(), HashSet::default());
@@ -142,7 +154,8 @@ impl Scanner<'_> {
         found.changed.append(&mut changed);
         drop(found);
         let (parent, dirs) = (Arc::new(dir), entries.iter().filter(|(_, stat)| read::is_dir(stat)));
-        let job = |(name, _): (&Name, _)| Job {
+        let dirs = dirs.map(|(entry, _)| entry.file_name().to_bytes());
+        let job = |name: &[u8]| Job {
             parent: parent.clone(),
             path: job.path.join(name),
             is_in_base: !new_dirs.contains(name),
@@ -154,7 +167,7 @@ impl Scanner<'_> {
         &self,
         job: &Job,
         own: &Inode,
-        entries: &BTreeMap<Name, FileStat>,
+        entries: &Entries,
         changed: &mut Vec<RawPath>,
         new_dirs: &mut HashSet<Name>,
     ) -> Result<()> {
@@ -168,7 +181,8 @@ impl Scanner<'_> {
         let listed = dir.map(|dir| base.list(dir)).transpose()?.into_iter().flatten();
         let mut before = HashMap::from_iter(listed.map(|(name, ino, inode)| (name, (ino, inode))));
         let mut gone = Vec::new();
-        for (name, stat) in entries {
+        for (entry, stat) in entries {
+            let name = entry.file_name().to_bytes();
             let (path, was) = (job.path.join(name), before.remove(name));
             let was_dir = was.as_ref().is_some_and(|(_, inode)| inode.is_dir());
             match was {
@@ -177,7 +191,7 @@ impl Scanner<'_> {
                 Some((ino, was)) if was_dir && !read::is_dir(stat) => gone.push((path, ino, was)),
                 _ => changed.push(path),
             }
-            new_dirs.extend((read::is_dir(stat) && !was_dir).then(|| name.clone()));
+            new_dirs.extend((read::is_dir(stat) && !was_dir).then(|| name.into()));
         }
         gone.extend(before.into_iter().map(|(name, (ino, was))| (job.path.join(&name), ino, was)));
         self.list_gone(gone, changed)

@@ -1,7 +1,9 @@
 //! The index follows `HEAD`, and keeps what either side has staged. It never conflicts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
+
+use parking_lot::Mutex;
 
 use super::index::{self, Entry, Index};
 use super::objects::Oid;
@@ -12,12 +14,19 @@ use crate::error::{Reason, Result};
 use crate::merge::leaf::pick;
 use crate::patch;
 use crate::path::RawPath;
+use crate::store::Digest;
 
 const INDEX: &[u8] = b"index";
 const WHOLE: &str = "whole";
 /// With more files staged on both sides, the rest keep one side's version.
 const MOST_COMBINED: usize = 200;
 const MAX_COMBINED_BYTES: u64 = 16 << 20;
+
+const MOST_ALIKE: usize = 64;
+
+/// Pairs of indexes that stage the same. Each side keeps its own times, so every sync and apply
+/// meets the same two again, and reading them costs what the repository holds.
+static ALIKE: Mutex<VecDeque<[Option<Digest>; 2]>> = Mutex::new(VecDeque::new());
 
 /// A path has one entry, or up to three while it is unmerged.
 type Staged = BTreeMap<RawPath, Vec<Entry>>;
@@ -32,8 +41,21 @@ pub struct Heads {
 impl Repository<'_, '_> {
     /// Whether they have done more to the index than to refresh it.
     pub fn has_staged(&mut self) -> Result<bool> {
-        let theirs = self.index(Replica::Theirs)?;
-        Ok(theirs.is_some() && (self.is_new || self.index(Replica::Base)? != theirs))
+        let [base, theirs] =
+            [Replica::Base, Replica::Theirs].map(|copy| self.dir(copy).file(INDEX));
+        let mut pair = [base?, theirs?].map(|file| file.map(|file| file.content.root));
+        pair.sort_unstable();
+        if !self.is_new && ALIKE.lock().contains(&pair) {
+            return Ok(false);
+        }
+        let Some(theirs) = self.index(Replica::Theirs)? else { return Ok(false) };
+        let has_staged = self.is_new || self.index(Replica::Base)? != Some(theirs);
+        if !has_staged {
+            let mut alike = ALIKE.lock();
+            alike.push_front(pair);
+            alike.truncate(MOST_ALIKE);
+        }
+        Ok(has_staged)
     }
 
     /// None if there is none, or if it is unreadable and not the root's.
