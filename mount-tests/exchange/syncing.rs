@@ -40,6 +40,17 @@ fn a_change_is_found_in_a_root_that_was_known_to_be_clean() {
 }
 
 #[test]
+fn a_new_object_is_found_among_those_known_by_name() {
+    let ward = Sandbox::mounted("git init -q; seq 600 | split -l 1; git add .; git commit -qm one");
+    for round in 1..=2 {
+        ward.user(&format!(
+            "wardfs sync; wardfs sync; echo new{round} > xaa; git commit -qam {round}; wardfs sync"
+        ));
+        assert_eq!(ward.sh("git fsck; git show HEAD:xaa"), format!("new{round}\n"));
+    }
+}
+
+#[test]
 fn a_new_secret_arrives_hidden_and_so_does_a_new_link_to_one() {
     let ward = Sandbox::mounted("echo old > .netrc");
     ward.user("echo KEY=1 > .env; echo KEY= > .env.example; ln .netrc notes");

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use nix::dir::Entry;
+use nix::dir::{Entry, Type};
 use nix::sys::stat::FileStat;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -115,10 +115,23 @@ fn fingerprint(dir: &Inode, entries: &Entries, now: Time, bytes: &mut Vec<u8>) -
     Some(shorten(Digest::of(bytes).0))
 }
 
+/// Git never changes a loose object, so their names say enough. `None` for any other directory.
+fn fingerprint_of_objects(dir: &RawPath, listed: &[Entry], bytes: &mut Vec<u8>) -> Option<Short> {
+    let (above, name) = dir.split_last()?;
+    (name.len() == 2 && above.as_path().ends_with(".git/objects")).then_some(())?;
+    bytes.clear();
+    for entry in listed {
+        (entry.file_type() == Some(Type::File)).then_some(())?;
+        bytes.extend(entry.file_name().to_bytes_with_nul());
+        bytes.extend(entry.ino().to_le_bytes());
+    }
+    Some(shorten(Digest::of(bytes).0))
+}
+
 impl Scanner<'_> {
-    fn entries(&self, dir: &File, dir_path: &RawPath) -> Result<Entries> {
+    fn entries(&self, dir: &File, dir_path: &RawPath, listed: Vec<Entry>) -> Result<Entries> {
         let (mut entries, mut path) = (Vec::new(), dir_path.clone());
-        for entry in super::entries_in(dir)? {
+        for entry in listed {
             let name = entry.file_name().to_bytes();
             path.0.truncate(dir_path.len());
             path.push(name);
@@ -137,11 +150,17 @@ impl Scanner<'_> {
         let name = job.path.components().next_back().unwrap_or(b".");
         // One that has just gone is left to the next scan, and its parent's entry then differs.
         let Some(dir) = read::open_dir(&job.parent, name)? else { return Ok(Vec::new()) };
-        let (now, entries) = (Time::now(), self.entries(&dir, &job.path)?);
+        let (now, key, listed) = (Time::now(), key(&job.path), super::entries_in(&dir)?);
+        let known = self.known.prints.get(&key).filter(|_| job.is_in_base);
+        let by_names = fingerprint_of_objects(&job.path, &listed, buffer);
+        if let Some(print) = by_names.filter(|print| known == Some(print)) {
+            self.found.lock().clean.prints.insert(key, print);
+            return Ok(Vec::new());
+        }
+        let entries = self.entries(&dir, &job.path, listed)?;
         let own = read::attributes(&dir)?.1;
-        let (key, print) = (key(&job.path), fingerprint(&own, &entries, now, buffer));
-        let is_clean =
-            job.is_in_base && print.is_some() && self.known.prints.get(&key) == print.as_ref();
+        let print = by_names.or_else(|| fingerprint(&own, &entries, now, buffer));
+        let is_clean = print.is_some() && known == print.as_ref();
         let (mut changed, mut new_dirs) = (Vec::new(), HashSet::default());
         if !is_clean {
             self.compare(job, &own, &entries, &mut changed, &mut new_dirs)?;
