@@ -16,6 +16,7 @@ mod history;
 mod hooks;
 mod lifecycle;
 mod limits;
+mod mcp;
 mod model;
 mod odd_names;
 mod ordinary;

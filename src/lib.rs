@@ -20,6 +20,7 @@ pub mod guard;
 pub mod harness;
 pub mod home;
 mod inspect;
+mod mcp;
 pub mod merge;
 pub mod mounts;
 #[cfg(test)]

@@ -8,12 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use foldhash::HashSet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A path on the host, or one relative to a workspace's top (which is the empty path).
 ///
 /// JSON holds it percent-encoded; `Display` is safe for a terminal.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
+#[schemars(with = "String", inline, description = "")]
 pub struct RawPath(pub Vec<u8>);
 
 impl RawPath {

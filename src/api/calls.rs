@@ -2,6 +2,8 @@
 //!
 //! [`Place`]: super::Place
 
+use std::ops::Range;
+
 use super::Environment;
 use super::place::Target;
 use super::replies::*;
@@ -92,6 +94,8 @@ calls! {
         patch: bool,
         /// Shows a renamed file as one deleted and one added.
         no_renames: bool,
+        /// Only these of the changed files, counted from 0.
+        page: Option<Range<usize>>,
     } -> FileDiff, DiffSummary;
 
     /// Streams a file's bytes or a symlink's target, or a directory's entries as items.

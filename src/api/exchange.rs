@@ -1,5 +1,6 @@
 //! The calls that run the three-way merge, and `fork`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{PathChange, Target};
@@ -43,7 +44,7 @@ calls! {
 }
 
 /// What a three-way merge did, or in a dry run would do.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Merged {
     pub dry_run: bool,
@@ -81,7 +82,7 @@ pub struct Forked {
 }
 
 /// Who wins a conflict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Side {
     /// The side that is being written.
@@ -89,7 +90,7 @@ pub enum Side {
     Theirs,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Conflict {
     pub path: RawPath,
     /// In words, with any way out besides `--ours` and `--theirs`.

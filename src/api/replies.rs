@@ -1,6 +1,7 @@
 //! What the daemon answers. With `--json`, commands print these as they are.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lifecycle::{Phase, Space};
@@ -82,11 +83,12 @@ pub struct Unmounted {
     pub was_dead: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SnapshotInfo {
     pub id: String,
     pub seq: u64,
     pub label: Option<String>,
+    #[schemars(with = "String")]
     pub ts: Timestamp,
     /// What made it: `base`, `manual`, `interval` or `rollback`.
     pub cause: String,
@@ -94,10 +96,11 @@ pub struct SnapshotInfo {
     /// Why it is kept, in words.
     pub kept: String,
     /// When that reason ends, if time ends it. Only a list of snapshots gives this.
+    #[schemars(with = "Option<String>")]
     pub until: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeStatus {
     Added,
@@ -107,13 +110,13 @@ pub enum ChangeStatus {
     Renamed,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PathChange {
     pub path: RawPath,
     pub status: ChangeStatus,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RolledBack {
     /// The event whose state was restored.
     pub to: u64,
@@ -126,7 +129,7 @@ pub struct RolledBack {
     pub moved: Vec<RawPath>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FileDiff {
     pub path: RawPath,
     pub status: ChangeStatus,
@@ -146,7 +149,7 @@ pub struct FileDiff {
     pub unconfined: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LineCounts {
     pub added: u64,
     pub removed: u64,
@@ -154,6 +157,8 @@ pub struct LineCounts {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DiffSummary {
+    /// The changed files, with those outside the `page`.
+    pub files: usize,
     /// Changed files that were left out because git ignores them.
     pub ignored: u64,
     /// What happened in the `.git` directories, whose files a diff leaves out.
@@ -246,7 +251,7 @@ pub struct ExportSummary {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub path: RawPath,
     /// Whose view it is; none for the workspace's own rules.

@@ -12,6 +12,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Target;
 use crate::error::{Error, Reason, Result};
 use crate::home::Home;
 
@@ -39,6 +40,17 @@ pub enum Tag {
 pub struct Envelope<R> {
     pub version: String,
     pub request: R,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acting: Option<Acting>,
+}
+
+/// Has a request served as that agent's socket would serve it, whichever socket it comes by.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Acting {
+    pub target: Target,
+    /// None is that of the mount which holds the caller, else the workspace's default.
+    pub agent: Option<String>,
 }
 
 pub fn write_frame(out: &mut impl Write, tag: Tag, body: &[u8]) -> io::Result<()> {

@@ -42,8 +42,7 @@ impl Context {
 
     /// Connects to the daemon of a store that exists already.
     pub fn client(&self) -> Result<Client> {
-        let home = self.home()?;
-        Client::connect_if_store_exists(&home)?.ok_or_else(|| no_workspaces(&home))
+        connect(&self.home()?)
     }
 
     pub fn call<C: Call>(&self, call: C) -> Result<C::Reply> {
@@ -108,6 +107,10 @@ fn as_daemon_knows(cwd: PathBuf) -> PathBuf {
     let mount = sandbox::agent_socket().and_then(|_| client::enclosing_mount(&cwd).ok()?);
     let within = mount.and_then(|mount| cwd.strip_prefix(mount.as_path()).ok());
     within.map_or_else(|| cwd.clone(), |dir| Path::new(sandbox::ROOTLESS_TOP).join(dir))
+}
+
+pub fn connect(home: &Home) -> Result<Client> {
+    Client::connect_if_store_exists(home)?.ok_or_else(|| no_workspaces(home))
 }
 
 pub fn no_workspaces(home: &Home) -> Error {

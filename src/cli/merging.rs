@@ -44,18 +44,19 @@ pub fn report(context: &mut Context, merged: &Merged, words: &Words) -> Result<E
     // Without its -w, a command that is pasted would act on another workspace.
     let name = context.workspace.as_ref().map(|name| Printable(name.as_bytes()));
     let wardfs = &name.map_or("wardfs".to_owned(), |name| format!("wardfs -w {name}"));
-    context.report_check(merged, merged.conflicts.is_empty(), |out| {
-        merged
-            .changes
-            .iter()
-            .try_for_each(|change| change_line(out, change.status, &change.path))?;
-        for conflict in &merged.conflicts {
-            out.styled(RED, format_args!("conflict: {}", conflict.path))?;
-            out.line(format_args!(": {}", conflict.reason))?;
-        }
-        note_omissions(out, merged, wardfs)?;
-        out.note(summary(merged, words, wardfs))
-    })
+    context
+        .report_check(merged, merged.conflicts.is_empty(), |out| print(out, merged, words, wardfs))
+}
+
+/// `wardfs` is how the commands that it suggests begin.
+pub fn print(out: &mut Output, merged: &Merged, words: &Words, wardfs: &str) -> Result<()> {
+    merged.changes.iter().try_for_each(|change| change_line(out, change.status, &change.path))?;
+    for conflict in &merged.conflicts {
+        out.styled(RED, format_args!("conflict: {}", conflict.path))?;
+        out.line(format_args!(": {}", conflict.reason))?;
+    }
+    note_omissions(out, merged, wardfs)?;
+    out.note(summary(merged, words, wardfs))
 }
 
 fn summary(

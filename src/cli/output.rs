@@ -3,9 +3,11 @@
 use std::env;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::Arc;
 
 use clap::builder::styling::AnsiColor;
 pub use clap::builder::styling::Style;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::pager;
@@ -29,7 +31,8 @@ pub struct Output {
     terminal: bool,
     colour: bool,
     closed: bool,
-    is_paging: bool,
+    /// Notes and warnings go among the results, not to standard error.
+    has_notes: bool,
     /// The start of a character that [`contents`](Self::contents) has not seen the end of.
     unfinished: Vec<u8>,
 }
@@ -51,9 +54,19 @@ impl Output {
             terminal,
             colour: terminal && colour_allowed(),
             closed: false,
-            is_paging: false,
+            has_notes: false,
             unfinished: Vec::new(),
         }
+    }
+
+    /// All that `print` writes, its notes included, as a terminal without colours would get it.
+    pub fn text(print: impl FnOnce(&mut Self) -> Result<()>) -> Result<String> {
+        let written = Shared::default();
+        let writer = BufWriter::new(Box::new(written.clone()) as _);
+        let mut out =
+            Self { writer, terminal: true, colour: false, has_notes: true, ..Self::stderr() };
+        print(&mut out).and_then(|()| out.flush())?;
+        Ok(String::from_utf8_lossy(&written.0.lock()).into_owned())
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -73,7 +86,7 @@ impl Output {
         };
         let Some(input) = pager.stdin.take() else { return print(self) };
         let mut paged =
-            Self { writer: BufWriter::new(Box::new(input)), is_paging: true, ..Self::stdout() };
+            Self { writer: BufWriter::new(Box::new(input)), has_notes: true, ..Self::stdout() };
         let printed = print(&mut paged).and_then(|()| paged.flush());
         let has_left = paged.closed;
         drop(paged);
@@ -118,7 +131,7 @@ impl Output {
 
     /// Says something on standard error, after the results so far.
     pub fn note(&mut self, text: impl Display) -> Result<()> {
-        if self.is_paging {
+        if self.has_notes {
             return self.line(text);
         }
         self.flush()?;
@@ -127,7 +140,7 @@ impl Output {
     }
 
     pub fn warn(&mut self, text: impl Display) -> Result<()> {
-        if self.is_paging {
+        if self.has_notes {
             return self.styled(YELLOW.bold(), "warning: ").and_then(|()| self.line(text));
         }
         self.flush()?;
@@ -148,6 +161,19 @@ impl Output {
         };
         self.closed |= matches!(&written, Err(error) if error.kind() == io::ErrorKind::BrokenPipe);
         written.context(|| "cannot write to standard output")
+    }
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<Vec<u8>>>);
+
+impl Write for Shared {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

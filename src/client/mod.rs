@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 
-use crate::api::wire::{self, Envelope, Tag};
+use crate::api::wire::{self, Acting, Envelope, Tag};
 use crate::api::{Call, Request, Stop};
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
@@ -29,6 +29,7 @@ pub struct Client {
     /// None after a call that left the connection in an unknown state.
     connection: Option<BufReader<UnixStream>>,
     starts_daemon: bool,
+    acting: Option<Acting>,
 }
 
 impl Client {
@@ -53,7 +54,17 @@ impl Client {
     }
 
     fn new(home: &Home, socket: UnixStream, starts_daemon: bool) -> Self {
-        Self { home: home.clone(), connection: Some(BufReader::new(socket)), starts_daemon }
+        Self {
+            home: home.clone(),
+            connection: Some(BufReader::new(socket)),
+            starts_daemon,
+            acting: None,
+        }
+    }
+
+    /// From now on, the daemon holds each call to that agent's view and rights.
+    pub fn acting(self, acting: Acting) -> Self {
+        Self { acting: Some(acting), ..self }
     }
 
     /// Makes a call and returns only its reply.
@@ -76,7 +87,7 @@ impl Client {
         call: C,
         mut on_part: impl FnMut(Part<'_, C::Item>, &UnixStream) -> Result<()>,
     ) -> Result<C::Reply> {
-        let (request, home) = (encode(call.into())?, self.home.clone());
+        let (request, home) = (encode(call.into(), self.acting.clone())?, self.home.clone());
         let patience = Patience::new(&home);
         loop {
             match self.exchange::<C>(&request, &mut on_part) {
@@ -174,9 +185,9 @@ pub fn look_up_moved(part: Part<RawPath>) -> Result<()> {
 }
 
 /// A whole frame, so that a request takes one write.
-fn encode(request: Request) -> Result<Vec<u8>> {
+fn encode(request: Request, acting: Option<Acting>) -> Result<Vec<u8>> {
     let mut frame = Vec::new();
-    let envelope = Envelope { version: wire::VERSION.to_owned(), request };
+    let envelope = Envelope { version: wire::VERSION.to_owned(), request, acting };
     wire::write_json(&mut frame, Tag::Request, &envelope)?;
     if frame.len() > wire::MAX_REQUEST {
         let cause = format!("the request is over the limit of {} MiB", wire::MAX_REQUEST >> 20);

@@ -15,7 +15,8 @@ use sha2::{Digest, Sha256};
 
 use super::clients::Clients;
 use super::{Daemon, connection};
-use crate::api::{Target, wire};
+use crate::api::Target;
+use crate::api::wire::{self, Acting};
 use crate::attribution::Lane;
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::{Printable, RawPath};
@@ -71,6 +72,39 @@ impl Grant {
     pub fn view(&self) -> Result<Arc<View>> {
         self.workspace.view(&self.agent)
     }
+}
+
+impl Daemon {
+    /// For one request. An agent socket has its `own`, and gets no other.
+    pub(super) fn grant_for(&self, acting: Acting, own: Option<Arc<Grant>>) -> Result<Arc<Grant>> {
+        let Acting { mut target, mut agent } = acting;
+        if let Some(own) = own {
+            own.confine_even_if_frozen(&mut target)?;
+            return own.confine_agent(&mut agent).map(|()| own);
+        }
+        let workspace = self.workspace(&target).map_err(|error| match error.reason() {
+            // It lists the store's workspaces, which are none of an agent's business.
+            Reason::UnknownWorkspace => nowhere(error.cause()),
+            _ => error,
+        })?;
+        let mount = self.mount_at(&workspace, &target);
+        if mount.is_none() && target.workspace.is_none() && agent.is_none() {
+            // What it does there is in no snapshot, and no rollback would bring it back.
+            return Err(nowhere(
+                "this directory has the real files, and is no mount of a workspace",
+            ));
+        }
+        let mount = mount.filter(|mount| agent.as_ref().is_none_or(|agent| *agent == mount.agent));
+        let is_frozen = mount.as_ref().is_some_and(|mount| mount.at.is_some());
+        let agent = agent.or(mount.map(|mount| mount.agent));
+        let agent = workspace.config().agent_named(agent.as_deref())?.name;
+        Ok(Arc::new(Grant { workspace, lane: Lane::Agent(agent.clone()), agent, is_frozen }))
+    }
+}
+
+fn nowhere(cause: &str) -> Error {
+    Error::new(Reason::UnknownWorkspace, cause)
+        .hint("start it under `wardfs run` or in a mount, or name a workspace with -w")
 }
 
 pub fn refusal(cause: impl Into<String>) -> Error {

@@ -69,7 +69,7 @@ fn serve(daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
         match wire::read_frame(&mut input, wire::MAX_REQUEST, &mut body) {
             Ok(None) => return Ok(()),
             Ok(Some(_)) => match parse(&body) {
-                Ok(request) => daemon.handle(request, client)?,
+                Ok(envelope) => answer(daemon, envelope, client)?,
                 Err(error) => client.reply::<()>(Err(error))?,
             },
             // Where the next frame begins is unknown.
@@ -78,15 +78,27 @@ fn serve(daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
     }
 }
 
-fn parse(body: &[u8]) -> Result<Request> {
-    let Envelope { version, request } = wire::parse::<Envelope<serde_json::Value>>(body)?;
+fn answer(daemon: &Arc<Daemon>, envelope: Envelope<Request>, client: &mut Client) -> Result<()> {
+    let Some(acting) = envelope.acting else { return daemon.handle(envelope.request, client) };
+    let grant = match daemon.grant_for(acting, client.grant()) {
+        Ok(grant) => grant,
+        Err(error) => return client.reply::<()>(Err(error)),
+    };
+    let own = client.grant.replace(grant);
+    let answered = daemon.handle(envelope.request, client);
+    client.grant = own;
+    answered
+}
+
+fn parse(body: &[u8]) -> Result<Envelope<Request>> {
+    let Envelope { version, request, .. } = wire::parse::<Envelope<serde_json::Value>>(body)?;
     if version != wire::VERSION && request["call"] != "stop" {
         let cause =
             format!("the store's daemon is wardfs {}, and this is {version}", wire::VERSION);
         let hint = "unmount with the daemon's version or `fusermount3 -u`, then run `wardfs stop`";
         return Err(Error::new(Reason::DaemonVersion, cause).hint(hint));
     }
-    Ok(wire::parse::<Envelope<Request>>(body)?.request)
+    wire::parse(body)
 }
 
 impl<'a> Client<'a> {
@@ -214,7 +226,7 @@ mod tests {
             Rollback { to: "@4".into(), paths: vec![path], ..Rollback::default() }.into(),
             Stop::default().into(),
         ];
-        let envelope = |request| Envelope { version: wire::VERSION.into(), request };
+        let envelope = |request| Envelope { version: wire::VERSION.into(), request, acting: None };
         requests.map(|request| serde_json::to_vec(&envelope(request)).unwrap())
     }
 
@@ -234,7 +246,7 @@ mod tests {
                 read.extend(frame(tag, &body));
             }
             assert!(input.starts_with(&read));
-            let request = parse(input).or_else(|_| parse(&body));
+            let request = parse(input).or_else(|_| parse(&body)).map(|it| it.request);
             match &request {
                 Ok(request) => {
                     let text = serde_json::to_vec(request).unwrap();

@@ -1,5 +1,6 @@
 //! The changes between two states that a patch can express: those of files and symlinks.
 
+use std::ops::Range;
 use std::path::Path;
 
 use super::{Sink, renames};
@@ -27,6 +28,7 @@ pub struct DiffOptions<'a> {
     pub stat: bool,
     pub patch: bool,
     pub no_renames: bool,
+    pub page: Option<Range<usize>>,
     pub scratch: &'a Path,
 }
 
@@ -85,6 +87,10 @@ pub fn diff(
     if !options.no_renames {
         join_renames(&mut files, to)?;
     }
+    let changed = files.len();
+    if let Some(page) = &options.page {
+        files = files.into_iter().take(page.end).skip(page.start).collect();
+    }
     if let Some(large) = files.iter().find(|file| options.patch && file.is_too_large()) {
         let cause = format!(
             "{} is over {} MiB, too large for a patch",
@@ -100,7 +106,7 @@ pub fn diff(
     for (file, unconfined) in files.iter().zip(unconfined.chunks(2)) {
         file.send(to, options, unconfined.contains(&true), sink).context(|| &file.path)?;
     }
-    Ok(DiffSummary { ignored, repositories: git.describe(&in_git)? })
+    Ok(DiffSummary { files: changed, ignored, repositories: git.describe(&in_git)? })
 }
 
 fn join_renames(files: &mut Vec<Changed>, state: &Held) -> Result<()> {

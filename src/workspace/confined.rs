@@ -41,10 +41,26 @@ pub fn check_writable(view: &View, trees: [Frozen; 2], changes: &[Change]) -> Re
             _ if has_only_new_times => continue,
             _ => format!("{},", change.path),
         };
-        let cause = format!("that would change {what} which this agent may not write");
-        return Err(Error::new(Reason::NotAllowed, cause).hint("name only paths that it may write"));
+        return Err(unwritable(&what));
     }
     Ok(())
+}
+
+/// Refuses a hidden name whether it exists or not, so that the answer does not tell which.
+pub fn check_named(view: &View, trees: [Frozen; 2], path: &RawPath) -> Result<()> {
+    let classes = [class_at(view, trees[0], path)?, class_at(view, trees[1], path)?];
+    let is_hidden = match classes.into_iter().flatten().max() {
+        Some(class) => class == Class::Hidden,
+        None => {
+            [false, true].iter().any(|&is_dir| view.standing(path, is_dir).class() == Class::Hidden)
+        }
+    };
+    if is_hidden { Err(unwritable("a path")) } else { Ok(()) }
+}
+
+fn unwritable(what: &str) -> Error {
+    let cause = format!("that would change {what} which this agent may not write");
+    Error::new(Reason::NotAllowed, cause).hint("name only paths that it may write")
 }
 
 impl Workspace {

@@ -69,6 +69,9 @@ impl Workspace {
         let (mut now, mut then) = (self.store.frozen(state.id, state.head), target.tree());
         let mut present_then = Vec::new();
         for path in &options.paths {
+            if let Some(agent) = &options.agent {
+                confined::check_named(state.policy.view_of(agent), [now, then], path)?;
+            }
             if then.resolve(path)?.is_some() {
                 present_then.push(path);
             } else if now.resolve(path)?.is_none() {

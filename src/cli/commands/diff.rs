@@ -61,7 +61,17 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     let Args { from, to, paths, stat, name_status, ignored, no_renames, no_pager } = args;
     let (target, paths) = (context.target(), paths.iter().map(RawPath::from).collect());
     let patch = !stat && !name_status;
-    let call = Diff { target, from, to, paths, ignored, stat: !name_status, patch, no_renames };
+    let call = Diff {
+        target,
+        from,
+        to,
+        paths,
+        ignored,
+        stat: !name_status,
+        patch,
+        no_renames,
+        page: None,
+    };
     let (client, json) = (context.client()?, context.json);
     let print = |out: &mut Output| print(out, client, call, json);
     if json || no_pager { print(&mut context.out) } else { context.out.paged(print) }?;
@@ -71,7 +81,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
 fn print(out: &mut Output, mut client: Client, call: Diff, json: bool) -> Result<()> {
     let (patch, name_status) = (call.patch, !call.stat);
     let (mut files, mut unconfined) = (Vec::new(), Vec::new());
-    let mut print = |file: FileDiff, text: Vec<u8>| {
+    let print = |file: FileDiff, text: Vec<u8>| {
         unconfined.extend(file.unconfined.then(|| file.path.clone()));
         if json {
             let more = patch.then(|| bytes_member(["patch", "patch_base64"], text));
@@ -85,6 +95,19 @@ fn print(out: &mut Output, mut client: Client, call: Diff, json: bool) -> Result
             Ok(())
         }
     };
+    let summary = for_each_file(&mut client, call, print)?;
+    print_stat(out, &files)?;
+    note_omissions(out, &summary)?;
+    let in_git = summary.repositories.iter().flat_map(|repository| &repository.unconfined);
+    warn_unconfined(out, unconfined.iter().chain(in_git))
+}
+
+/// Hands over each changed file with its part of the patch.
+pub fn for_each_file(
+    client: &mut Client,
+    call: Diff,
+    mut take: impl FnMut(FileDiff, Vec<u8>) -> Result<()>,
+) -> Result<DiffSummary> {
     // A file's patch is complete when the next file comes.
     let mut current: Option<(FileDiff, Vec<u8>)> = None;
     let summary = client.stream(call, |part| {
@@ -92,17 +115,14 @@ fn print(out: &mut Output, mut client: Client, call: Diff, json: bool) -> Result
             Part::Bytes(bytes) => current.iter_mut().for_each(|(_, text)| text.extend(bytes)),
             Part::Item(next) => {
                 if let Some((file, text)) = current.replace((next, Vec::new())) {
-                    print(file, text)?;
+                    take(file, text)?;
                 }
             }
         }
         Ok(())
     })?;
-    current.map_or(Ok(()), |(file, text)| print(file, text))?;
-    print_stat(out, &files)?;
-    note_omissions(out, &summary)?;
-    let in_git = summary.repositories.iter().flat_map(|repository| &repository.unconfined);
-    warn_unconfined(out, unconfined.iter().chain(in_git))
+    current.map_or(Ok(()), |(file, text)| take(file, text))?;
+    Ok(summary)
 }
 
 fn print_name(out: &mut Output, file: &FileDiff) -> Result<()> {
@@ -139,7 +159,7 @@ pub fn print_patch(out: &mut Output, patch: &[u8]) -> Result<()> {
     })
 }
 
-fn print_stat(out: &mut Output, files: &[FileDiff]) -> Result<()> {
+pub fn print_stat(out: &mut Output, files: &[FileDiff]) -> Result<()> {
     let Some(widest) = files.iter().map(|file| stat_name(file).width()).max() else {
         return Ok(());
     };

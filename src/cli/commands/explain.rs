@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 
-use crate::api::Explain;
+use crate::api::{Explain, Explanation};
 use crate::cli::output::{GREEN, RED, YELLOW};
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, Output};
 use crate::config::Class;
 use crate::error::Result;
 
@@ -29,17 +29,19 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         path: (&args.path).into(),
         agent: args.agent,
     })?;
-    context.report(&answer, |out| {
-        let (style, class) = match answer.class {
-            Class::ReadWrite => (GREEN, "read_write"),
-            Class::Ask => (YELLOW, "ask"),
-            Class::ReadOnly => (YELLOW, "read_only"),
-            Class::Hidden => (RED, "hidden"),
-        };
-        out.styled(style, class)?;
-        let missing = if answer.exists { "" } else { " (does not exist)" };
-        out.line(format_args!(" {}{missing}", answer.path))?;
-        out.line(format_args!("  rule: {}", answer.rule))?;
-        answer.via.iter().try_for_each(|via| out.line(format_args!("  via its hard link: {via}")))
-    })
+    context.report(&answer, |out| print(out, &answer))
+}
+
+pub fn print(out: &mut Output, answer: &Explanation) -> Result<()> {
+    let (style, class) = match answer.class {
+        Class::ReadWrite => (GREEN, "read_write"),
+        Class::Ask => (YELLOW, "ask"),
+        Class::ReadOnly => (YELLOW, "read_only"),
+        Class::Hidden => (RED, "hidden"),
+    };
+    out.styled(style, class)?;
+    let missing = if answer.exists { "" } else { " (does not exist)" };
+    out.line(format_args!(" {}{missing}", answer.path))?;
+    out.line(format_args!("  rule: {}", answer.rule))?;
+    answer.via.iter().try_for_each(|via| out.line(format_args!("  via its hard link: {via}")))
 }

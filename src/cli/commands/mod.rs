@@ -22,6 +22,7 @@ mod hooks;
 mod init;
 mod list;
 mod log;
+mod mcp;
 mod merge;
 mod mount;
 mod pin;
@@ -102,6 +103,8 @@ pub enum Command {
     Hooks(hooks::Args),
     /// Report one event of a harness, as its hook
     Hook(hook::Args),
+    /// Serve an agent its workspace's tools over MCP, on standard input and output
+    Mcp(mcp::Args),
     /// Keep the workspace's present state, and print the snapshot's id
     Snapshot(snapshot::Args),
     /// List the snapshots, with why each is kept
@@ -203,6 +206,7 @@ impl Command {
             Self::Task(args) => task::run(args, context),
             Self::Hooks(args) => hooks::run(args, context),
             Self::Hook(args) => hook::run(args, context),
+            Self::Mcp(args) => mcp::run(args, context),
             Self::Schema => init::schema(context),
             Self::Init(args) => init::run(args, context),
             Self::Doctor => doctor::run(context),

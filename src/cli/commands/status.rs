@@ -5,7 +5,7 @@ use indicatif::HumanBytes;
 use crate::api::{ContentsSpace, MountInfo, Space, Status, WorkspaceStatus};
 use crate::cli::format::{local_time, or_dash, pad};
 use crate::cli::output::BOLD;
-use crate::cli::{Context, Exit, verdict};
+use crate::cli::{Context, Exit, Output, verdict};
 use crate::error::Result;
 
 /// Measuring this many versions or chunks takes a few milliseconds.
@@ -21,15 +21,17 @@ pub struct Args {
 pub fn run(Args { space }: Args, context: &mut Context) -> Result<Exit> {
     let measure_up_to = if space { usize::MAX } else { QUICK_TO_MEASURE };
     let status = context.call(Status { target: context.target(), measure_up_to })?;
-    context.report(&status, |out| {
-        fields(&status).into_iter().try_for_each(|(name, value)| {
-            out.styled(BOLD, pad(name, 11))?;
-            out.line(value)
-        })
+    context.report(&status, |out| print(out, fields(&status)))
+}
+
+pub fn print(out: &mut Output, fields: Vec<(&str, String)>) -> Result<()> {
+    fields.into_iter().try_for_each(|(name, value)| {
+        out.styled(BOLD, pad(name, 11))?;
+        out.line(value)
     })
 }
 
-fn fields(status: &WorkspaceStatus) -> Vec<(&'static str, String)> {
+pub fn fields(status: &WorkspaceStatus) -> Vec<(&'static str, String)> {
     let workspace = &status.summary;
     let mut snapshots = status.snapshots.to_string();
     if let Some(last) = &status.last_snapshot {

@@ -23,7 +23,7 @@ pub use self::record::record_at_rest;
 use super::Daemon;
 use super::agent::{Grant, refusal};
 use super::connection::Client;
-use crate::api::{Call, Environment, Place, Request, Target, dispatch};
+use crate::api::{Call, Environment, MountInfo, Place, Request, Target, dispatch};
 use crate::audit::{Payload, mask};
 use crate::error::{Reason, Result};
 use crate::path::RawPath;
@@ -62,10 +62,14 @@ impl Daemon {
         client.reply(result)
     }
 
-    /// The agent whose mount holds the caller's directory.
     fn agent_at(&self, workspace: &Workspace, target: &Target) -> Option<String> {
+        self.mount_at(workspace, target).map(|mount| mount.agent)
+    }
+
+    /// The mount that holds the caller's directory.
+    pub(super) fn mount_at(&self, workspace: &Workspace, target: &Target) -> Option<MountInfo> {
         let (cwd, mounts) = (target.cwd.as_ref()?, self.mounts.of(&workspace.identity.id));
-        mounts.into_iter().find(|mount| cwd.is_within(&mount.path)).map(|mount| mount.agent)
+        mounts.into_iter().find(|mount| cwd.is_within(&mount.path))
     }
 
     fn find(&self, target: &Target) -> Result<Listed> {

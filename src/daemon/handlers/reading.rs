@@ -17,13 +17,23 @@ impl Serve for Diff {
         let from = workspace.at(Some(self.from.as_deref().unwrap_or("base")))?;
         let to = workspace.at(self.to.as_deref())?;
         let paths = &daemon.resolve(&workspace, &self.target, &self.paths)?;
-        let Diff { ignored, stat, patch, no_renames, .. } = self;
+        let Diff { ignored, stat, patch, no_renames, page, .. } = self;
         let config = workspace.config();
         let (root, view) = (config.root.as_ref(), client.view()?);
         let (view, scratch) = (view.as_deref(), &workspace.scratch());
         let own_files = &config.own_files();
-        let options =
-            DiffOptions { paths, root, own_files, view, ignored, stat, patch, no_renames, scratch };
+        let options = DiffOptions {
+            paths,
+            root,
+            own_files,
+            view,
+            ignored,
+            stat,
+            patch,
+            no_renames,
+            page,
+            scratch,
+        };
         inspect::diff(&from, &to, &options, &mut Recorded { client, at: patch.then_some(to.seq) })
     }
 }

@@ -40,6 +40,7 @@ impl Daemon {
                 tally.has_company.then(|| workspace.touched_by(task, tally)).transpose()?;
             let view = workspace.view(&task.agent).unwrap_or_else(|_| workspace.shared_view());
             let options = DiffOptions {
+                page: None,
                 paths: &[],
                 root: root.as_ref(),
                 own_files: &[],

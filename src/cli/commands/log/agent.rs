@@ -3,10 +3,10 @@
 use std::thread;
 
 use super::{Args, FOLLOW_INTERVAL, Format, Log, csv};
-use crate::api::{AgentLog, Status};
+use crate::api::{AgentLog, LogEnd, Status};
 use crate::audit::{Identity, Linked, Stored};
 use crate::cli::{Context, Exit};
-use crate::client::Part;
+use crate::client::{Client, Part};
 use crate::error::Result;
 
 pub fn run(args: &Args, context: &mut Context) -> Result<Exit> {
@@ -20,10 +20,7 @@ pub fn run(args: &Args, context: &mut Context) -> Result<Exit> {
     loop {
         let (call, out) =
             (AgentLog { target: context.target(), query: query.clone() }, &mut context.out);
-        let end = client.stream(call, |part| {
-            let Part::Item((event, origin)) = part else { return Ok(()) };
-            // A part of a chain proves nothing, and hashes would let the rest be guessed at.
-            let linked = Linked { event, origin: origin.into(), hash: Default::default() };
+        let end = for_each_event(&mut client, call, |linked| {
             log.event(out, &Stored { linked, prev_hash: Default::default() })
         })?;
         log.folds(out)?;
@@ -35,4 +32,16 @@ pub fn run(args: &Args, context: &mut Context) -> Result<Exit> {
         (query.since, query.last) = (Some(format!("@{}", end.seq)), None);
         thread::sleep(FOLLOW_INTERVAL);
     }
+}
+
+pub fn for_each_event(
+    client: &mut Client,
+    call: AgentLog,
+    mut take: impl FnMut(Linked) -> Result<()>,
+) -> Result<LogEnd> {
+    client.stream(call, |part| {
+        let Part::Item((event, origin)) = part else { return Ok(()) };
+        // A part of a chain proves nothing, and hashes would let the rest be guessed at.
+        take(Linked { event, origin: origin.into(), hash: Default::default() })
+    })
 }

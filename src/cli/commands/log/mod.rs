@@ -1,8 +1,8 @@
 //! `wardfs log`
 
-mod agent;
+pub mod agent;
 mod csv;
-mod plain;
+pub mod plain;
 
 use std::ffi::OsString;
 use std::thread;
@@ -243,7 +243,7 @@ impl<'a> Log<'a> {
 }
 
 /// Callers may record types of their own, so an unknown one is no error.
-fn near_miss(typed: &str) -> Option<String> {
+pub fn near_miss(typed: &str) -> Option<String> {
     let known = || kind::ALL.iter().copied().chain(told::ALL);
     if known().any(|kind| kind == typed) {
         return None;
