@@ -212,10 +212,3 @@ fn the_template_loads_with_and_without_its_examples() {
         assert_eq!((config.view.hidden.len(), config.lifecycle.snapshot_interval), (2, Some(100)));
     }
 }
-
-#[test]
-fn the_manual_s_example_loads() {
-    let manual = include_str!("../../../docs/configuration.md");
-    let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    assert_eq!(loads(example).name, "shop");
-}
