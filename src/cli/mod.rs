@@ -77,6 +77,11 @@ struct Cli {
     command: Command,
 }
 
+/// Every command with its arguments and help.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     let (stage, cli) = match parse() {
         Ok(parsed) => parsed,

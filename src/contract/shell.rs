@@ -1,9 +1,12 @@
 //! Runs a contract's commands in the sandbox, each within its time.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -79,7 +82,7 @@ impl Confined {
         arguments: &[&str],
         timeout: Duration,
     ) -> Result<Ran> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(installed_program()?);
         let description = serde_json::to_string(self).map_err(std::io::Error::from)?;
         // These may name an agent's libraries, which must not be loaded until the sandbox stands.
         let mut env = env.clone();
@@ -108,6 +111,12 @@ impl Confined {
         let build = if own.is_read_only { sandbox::read_only_command } else { sandbox::command };
         Err(sandbox::explain_failure(build(&confinement)?.args(words).exec()))
     }
+}
+
+/// The daemon outlives an upgrade, after which the kernel marks its program's path as deleted.
+fn installed_program() -> Result<PathBuf> {
+    let path = std::env::current_exe()?.into_os_string().into_vec();
+    Ok(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(&path)).into())
 }
 
 /// `shell` starts `/bin/sh` with the arguments that are added to it.

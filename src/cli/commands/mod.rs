@@ -22,6 +22,7 @@ mod hooks;
 mod init;
 mod list;
 mod log;
+mod manual;
 mod mcp;
 mod merge;
 mod mount;
@@ -185,6 +186,10 @@ pub enum Command {
     Serve(serve::Args),
     /// End the store's daemon, if it serves no mount
     Stop,
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Write a manual page for each command
+    ManPages(manual::PagesArgs),
     /// The daemon, as a command starts it
     #[command(hide = true)]
     Daemon,
@@ -262,6 +267,8 @@ impl Command {
                 Ok(Exit::Done)
             }
             Self::Stop => stop::run(context),
+            Self::Completions(args) => manual::completions(args, context),
+            Self::ManPages(args) => manual::pages(args, context),
             Self::Confine { description, words } => {
                 crate::contract::Confined::enter(&description, &words).map(|()| Exit::Done)
             }
