@@ -84,6 +84,26 @@ END
 }
 
 #[test]
+fn a_harness_keeps_its_linked_settings_and_the_scripts_that_they_name() {
+    as_both_users(
+        "",
+        r#"mkdir -p ~/.claude/{profiles,tools/lib,projects,.git} ~/dotfiles/skills; touch ~/.claude/{line.sh,tools/lib/a.py}
+        echo '{"a": "bash ~/.claude/line.sh", "b": "python3 \"$HOME/.claude/tools/lib/a.py\"",
+            "c": "Read(~/.claude/projects)"}' > ~/.claude/profiles/work.json
+        ln -s profiles/work.json ~/.claude/current; ln -s current ~/.claude/settings.json; ln -s ~/dotfiles/skills ~/.claude
+        for _ in 1 2; do inside <<'END'
+        cd ~/.claude; has line.sh < settings.json; ls skills/; touch projects/session; test ! -e .config.json
+        for name in settings.json current skills profiles .config.json line.sh tools; do fails mv -T $name moved; done
+        for name in settings.json .config.json line.sh tools/new .git/config rules/new; do fails touch $name; done
+END
+        done
+        echo '{}' > ~/.claude/.claude.json
+        CLAUDE_CONFIG_DIR=~/.claude wardfs run -- sh -c 'echo changed > ~/.claude/.claude.json'
+        is '{}' cat ~/.claude/.claude.json"#,
+    );
+}
+
+#[test]
 fn the_configuration_opens_what_it_names_and_no_more() {
     in_project(
         r#"mkdir -p ~/.ssh ~/.aws ~/.npm ~/deep/er; echo key | tee ~/.ssh/id ~/.aws/id; mv ~/project ~/deep/er; cd ~/deep/er/project

@@ -11,8 +11,8 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::find_program;
 use super::layout::{Layer, Layout};
+use super::{find_program, guarded};
 use crate::error::{Context, Result};
 use crate::home::xdg_dir;
 use crate::path::RawPath;
@@ -44,14 +44,16 @@ struct Tool {
     stand_ins: &'static str,
     /// What stays read-only in a shared directory, since it names or holds code to run.
     guarded: &'static str,
+    /// Guarded files that would change what the tool does even if they were empty.
+    kept_absent: &'static str,
 }
 
 const fn cache(program: &'static str, base: Base, stand_ins: &'static str) -> Tool {
-    Tool { program, base, shared: "", stand_ins, guarded: "" }
+    Tool { program, base, shared: "", stand_ins, guarded: "", kept_absent: "" }
 }
 
 const fn harness(program: &'static str, base: Base, guarded: &'static str) -> Tool {
-    Tool { program, base, shared: "./", stand_ins: "", guarded }
+    Tool { program, base, shared: "./", stand_ins: "", guarded, kept_absent: "" }
 }
 
 const TOOLS: &[Tool] = &[
@@ -74,30 +76,36 @@ const TOOLS: &[Tool] = &[
     cache("mvn", HOME, ".m2/repository/"),
     cache("gradle", HOME, ".gradle/caches/ .gradle/wrapper/ .gradle/daemon/ .gradle/native/"),
     Tool {
-        stand_ins: "shell-snapshots/ session-env/ plugins/data/",
+        stand_ins: "shell-snapshots/ session-env/ plugins/data/ backups/ daemon/ jobs/ \
+                    mcp-skill-archives/ mcp-discovery-cache/",
+        kept_absent: ".config.json",
         ..harness(
             "claude",
             CLAUDE,
             "settings.json settings.local.json CLAUDE.md hooks/ plugins/ commands/ agents/ \
-             skills/ local/",
+             skills/ local/ rules/ output-styles/ workflows/ routines/ dev-mods/ cowork_plugins/ \
+             chrome/ state/ loop.md remote-settings.json daemon.json launch.json \
+             scheduled_tasks.json",
         )
     },
-    cache("claude", HOME, ".claude.json"),
+    cache("claude", (CLAUDE.0, ""), ".claude.json"),
     Tool {
-        stand_ins: "skills/.system/",
+        stand_ins: "skills/.system/ shell_snapshots/",
         ..harness(
             "codex",
             ("CODEX_HOME", ".codex"),
-            "config.toml hooks.json .env AGENTS.md rules/ skills/",
+            "config.toml hooks.json .env AGENTS.md rules/ skills/ hooks/ agents/ prompts/ \
+             packages/",
         )
     },
     Tool {
         shared: ".gemini/",
+        stand_ins: ".gemini/tmp/bin/",
         ..harness(
             "gemini",
             ("GEMINI_CLI_HOME", ""),
             ".gemini/settings.json .gemini/.env .gemini/GEMINI.md .gemini/extensions/ \
-             .gemini/commands/",
+             .gemini/commands/ .gemini/hooks/ .gemini/policies/ .gemini/skills/ .gemini/agents/",
         )
     },
     harness("cursor-agent", ("", ".cursor"), "hooks.json mcp.json hooks/ extensions/"),
@@ -131,6 +139,7 @@ pub fn open_up(layout: &mut Layout) -> Result<()> {
     let Some(stand_ins) = xdg_dir(CACHE.0, CACHE.1).map(|dir| dir.join("wardfs")) else {
         return Ok(());
     };
+    let mut to_guard = Vec::new();
     for tool in TOOLS {
         let Some(base) = xdg_dir(tool.base.0, tool.base.1) else { continue };
         let entries = |names: &'static str| {
@@ -142,10 +151,12 @@ pub fn open_up(layout: &mut Layout) -> Result<()> {
         if !is_in_use && find_program(tool.program).is_none() {
             continue;
         }
+        let settings = entries(tool.guarded);
         for (path, is_dir) in shared {
             if let Some(path) = claim(layout, &path, is_dir) {
                 layout.set(path, Layer::Writable);
             }
+            to_guard.extend(guarded::code_in(&path, &settings));
         }
         for (path, is_dir) in replaced {
             let Some(path) = claim(layout, &path, is_dir) else { continue };
@@ -157,12 +168,21 @@ pub fn open_up(layout: &mut Layout) -> Result<()> {
                 .context(|| format!("cannot make {}", RawPath::from(&stand_in)))?;
             layout.set(path, Layer::Replaced(stand_in));
         }
-        for (path, is_dir) in entries(tool.guarded) {
-            if let Some(path) = claim(layout, &path, is_dir) {
+        for (path, is_dir) in settings {
+            if !path.is_symlink()
+                && let Some(path) = claim(layout, &path, is_dir)
+            {
                 layout.set(path, Layer::Readable);
             }
+            to_guard.push(path);
+        }
+        for (path, _) in entries(tool.kept_absent) {
+            guarded::occupy(layout, &path);
+            to_guard.push(path);
         }
     }
+    // Last, since a symlink may lead into another tool's directory.
+    to_guard.iter().for_each(|path| guarded::hold(layout, path));
     move_claudes_state(layout);
     // Or a command could swap a stand-in for a symlink while another run is starting.
     if let Ok(dir) = stand_ins.canonicalize()

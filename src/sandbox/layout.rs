@@ -57,6 +57,8 @@ pub struct Layout<'a> {
     loose: Vec<PathBuf>,
     /// The wardfs mounts that the sandbox has no use for.
     pub foreign_mounts: Vec<RawPath>,
+    /// Symlinks in writable directories that must stay as they are.
+    pub fixed_links: Vec<PathBuf>,
     /// Those that point a tool at a place where it can write.
     pub variables: Vec<(&'static str, PathBuf)>,
 }
@@ -73,6 +75,7 @@ impl<'a> Layout<'a> {
             top,
             loose,
             foreign_mounts: Vec::new(),
+            fixed_links: Vec::new(),
             variables: Vec::new(),
         };
         if layout.top.parent().is_none() {
@@ -223,7 +226,8 @@ impl<'a> Layout<'a> {
     /// A mount point cannot be renamed, but the writable directories above it could be, which
     /// would free its path for something else. So they become mount points too.
     fn pin_ancestors(&mut self) {
-        let ancestors = self.layers.keys().flat_map(|path| path.ancestors().skip(1));
+        let ancestors =
+            self.layers.keys().chain(&self.fixed_links).flat_map(|path| path.ancestors().skip(1));
         let loose = ancestors.filter(|dir| self.at(dir) == Some(&Layer::Writable));
         for dir in Vec::from_iter(loose.map(Path::to_path_buf)) {
             self.set(dir, Layer::Writable);

@@ -1,6 +1,7 @@
 //! Confines a command to a workspace, with bubblewrap. `docs/security.md` says what that achieves.
 
 mod aliases;
+mod guarded;
 mod home_dir;
 mod layout;
 mod probe;
@@ -95,7 +96,7 @@ fn bubblewrap(confinement: &Confinement) -> Result<Command> {
         command.args(kept.flat_map(|capability| ["--cap-add", capability]));
         let layout = Layout::new(confinement)?;
         command.args(layout.arguments());
-        isolation = Some(Isolation::new(&layout.foreign_mounts)?);
+        isolation = Some(Isolation::new(&layout.foreign_mounts, &layout.fixed_links)?);
         command.args(["--setenv", "PATH"]).arg(search_path());
         command
             .args(env::var_os("TMPDIR").into_iter().flat_map(|_| ["--setenv", "TMPDIR", "/tmp"]));

@@ -66,7 +66,7 @@ pub fn explain_failure(what: impl Display) -> Error {
 /// Tries it in a child, since sysctls, seccomp and security modules can each forbid it.
 pub fn check_namespaces() -> Result<()> {
     let mut probe = Command::new(std::env::current_exe()?);
-    let isolation = Isolation::new(&[])?;
+    let isolation = Isolation::new(&[], &[])?;
     // SAFETY: `enter` only makes system calls, which is allowed between fork and exec.
     unsafe { probe.pre_exec(move || isolation.enter()) };
     probe.arg("--version").stdout(Stdio::null()).status().map(drop).map_err(explain_failure)

@@ -2,6 +2,8 @@
 
 use std::ffi::{CStr, CString};
 use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::{fs, io};
 
 use libc::{c_ulong, sock_filter};
@@ -41,6 +43,7 @@ pub struct Isolation {
     /// Inherited descriptors that would lead around every mount.
     directories: Vec<RawFd>,
     foreign_mounts: Vec<CString>,
+    fixed_links: Vec<CString>,
 }
 
 impl Restrictions {
@@ -66,13 +69,15 @@ impl Restrictions {
 }
 
 impl Isolation {
-    pub fn new(foreign_mounts: &[RawPath]) -> Result<Self> {
+    pub fn new(foreign_mounts: &[RawPath], fixed_links: &[PathBuf]) -> Result<Self> {
         let open = fs::read_dir("/proc/self/fd")?.flatten().filter(|fd| fd.path().is_dir());
         let directories = open.filter_map(|fd| fd.file_name().to_str()?.parse().ok()).collect();
         let [uid_map, gid_map] =
             [geteuid().as_raw(), getegid().as_raw()].map(|id| format!("{id} {id} 1"));
         let foreign_mounts = foreign_mounts.iter().flat_map(|path| CString::new(&**path)).collect();
-        Ok(Self { uid_map, gid_map, directories, foreign_mounts })
+        let fixed_links =
+            fixed_links.iter().flat_map(|path| CString::new(path.as_os_str().as_bytes())).collect();
+        Ok(Self { uid_map, gid_map, directories, foreign_mounts, fixed_links })
     }
 
     /// Bubblewrap lets in what the host mounts later, writable and uncovered. So it starts from a
@@ -91,6 +96,7 @@ impl Isolation {
             let flags = MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW;
             umount2(path.as_c_str(), flags).unwrap_or_default();
         }
+        self.fixed_links.iter().try_for_each(|link| mount_on_itself(link))?;
         for &fd in &self.directories {
             // SAFETY: it takes no pointer, and touches only a number that is still a directory.
             unsafe {
@@ -101,6 +107,24 @@ impl Isolation {
         }
         Ok(())
     }
+}
+
+/// A symlink that is a mount point cannot be removed or replaced. Bubblewrap would follow it, also
+/// to give the mount any of these flags that it lacked.
+fn mount_on_itself(link: &CStr) -> nix::Result<()> {
+    use libc::{AT_EMPTY_PATH, AT_FDCWD, syscall};
+    let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
+    let flags = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let how = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_SYMLINK_NOFOLLOW as u32;
+    let (link, itself, size) = (link.as_ptr(), c"".as_ptr(), size_of_val(&flags));
+    // SAFETY: the kernel only reads the paths and the flags, and the descriptor is closed on exec.
+    unsafe {
+        let copy = Errno::result(syscall(libc::SYS_open_tree, AT_FDCWD, link, how))?;
+        Errno::result(syscall(libc::SYS_mount_setattr, copy, itself, AT_EMPTY_PATH, &flags, size))?;
+        let from_copy = libc::MOVE_MOUNT_F_EMPTY_PATH;
+        Errno::result(syscall(libc::SYS_move_mount, copy, itself, AT_FDCWD, link, from_copy))?;
+    }
+    Ok(())
 }
 
 fn put(path: &CStr, text: &str) -> nix::Result<()> {
