@@ -22,7 +22,7 @@ fn installing_can_be_repeated_and_taken_back() {
         wardfs doctor | has 'none are installed'
         cmp ~/before ~/dotfile; test -L ~/.claude/settings.json; stat -c %a ~/dotfile | has 640
 
-        for bad in '{"a": ' '[]' '{"hooks": 1}' '{"hooks": {"Stop": {}}}'; do
+        for bad in '{"a": ' '[]' '{"hooks": 1}' '{"hooks": {}, "hooks": {}}' '{"hooks": {"Stop": {}}}'; do
             echo "$bad" > ~/dotfile; fails wardfs hooks install claude 2>&1 | has 'settings.json is not as'
             has "$bad" < ~/dotfile
         done"#,
@@ -39,6 +39,30 @@ fn doctor_finds_stale_and_doubled_hooks() {
         wardfs hooks uninstall gemini; sed -i s/AfterTool/BeforeModel/ .gemini/settings.json
         wardfs doctor | has 'are stale'
         sed -i s/BeforeModel/BeforeTool/ .gemini/settings.json; wardfs doctor | has 'are doubled'"#,
+    );
+}
+
+#[test]
+fn doctors_fix_mends_the_file_that_has_the_hooks_and_keeps_worktrees() {
+    at_home(
+        r#"mkdir ~/"it's \$here"; cp "$(command -v wardfs)" ~/it*; ~/it*/wardfs hooks install claude --worktrees
+        sh -c "$(python3 -c 'import json; print(json.load(open(0))["hooks"]["Stop"][0]["hooks"][0]["command"])' \
+            < ~/.claude/settings.json)" <<< '{}'
+        mkdir .claude; mv ~/.claude/settings.json ~/local; ln -s ~/local .claude/settings.local.json; rm -r ~/it*
+        wardfs doctor | has 'fix: run `wardfs hooks install claude --project`'
+        wardfs hooks install claude --project; wardfs doctor | has 'installed for claude'; has WorktreeCreate < ~/local
+        wardfs hooks uninstall claude --project; wardfs doctor | has 'none are installed'
+        ln -s ../to-be ~/.claude/settings.json; wardfs hooks install claude; has 'hook claude' < ~/to-be"#,
+    );
+}
+
+#[test]
+fn a_worktree_is_never_another_projects_workspace() {
+    at_home(
+        r#"worktree() { tell WorktreeCreate '"name": "fix"'; }
+        wardfs create own --from .; dir=$(worktree); worktree | has "$dir"
+        mkdir ~/other; cd ~/other; wardfs create other --from .; fails worktree 2>&1 | has "belongs to $HOME/project"
+        tell WorktreeRemove '"worktree_path": "'$dir'"'; test ! -e "$dir""#,
     );
 }
 

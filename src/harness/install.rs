@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
 use super::settings::Settings;
-use super::{Format, Harness, plugin};
+use super::{Format, Harness, WORKTREE_CREATE, plugin};
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::xdg_dir;
 use crate::path::RawPath;
@@ -51,7 +51,8 @@ pub(super) fn in_file(file: &Path, error: Error) -> Error {
 
 /// Whole or not at all, and through a symlink, as a collection of dotfiles has.
 fn replace(file: &Path, text: &str) -> io::Result<()> {
-    let file = file.canonicalize().unwrap_or_else(|_| file.into());
+    let still_to_make = |_| fs::read_link(file).map(|target| file.with_file_name("").join(target));
+    let file = file.canonicalize().or_else(still_to_make).unwrap_or_else(|_| file.into());
     let dir = file.parent().ok_or(ErrorKind::NotFound)?;
     fs::create_dir_all(dir)?;
     let mut new = tempfile::NamedTempFile::new_in(dir)?;
@@ -96,13 +97,19 @@ impl Harness {
                 "set HOME",
             ),
             Scope::Project(dir) => (
-                self.project_files.first().map(|name| dir.join(name)),
+                self.project_file(dir),
                 format!("{} has no settings for one project", self.title),
                 "leave out --project",
             ),
         };
         let file = file.ok_or_else(|| Error::new(Reason::BadUsage, cause).hint(hint))?;
         Ok(std::path::absolute(file)?)
+    }
+
+    /// The one that has the hooks, else the first.
+    fn project_file(&self, dir: &Path) -> Option<PathBuf> {
+        let mut files = self.project_files.iter().map(|name| dir.join(name));
+        files.clone().find(|file| self.examine(file).is_some()).or_else(|| files.next())
     }
 
     pub fn install(&self, scope: Scope, with_worktrees: bool) -> Result<Installed> {
@@ -115,7 +122,10 @@ impl Harness {
         let changed = match self.plugin(&program) {
             None => edit(&file, |old| {
                 let settings = Settings::parse(self, old)?;
-                settings.set(self.entries(&program, with_worktrees)).map(|()| settings.text())
+                let had_worktrees = settings.entries().iter().any(|it| it.event == WORKTREE_CREATE);
+                settings
+                    .set(self.entries(&program, with_worktrees || had_worktrees))
+                    .map(|()| settings.text())
             })?,
             Some(plugin) => {
                 let is_new = edit(&file, |old| match plugin::program_in(old) {

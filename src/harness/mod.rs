@@ -33,7 +33,7 @@ pub struct Harness {
     /// The variable that moves the user's settings, their place in the home directory without it,
     /// and the file under either.
     user_file: (&'static str, &'static str, &'static str),
-    /// The first is the one that is written.
+    /// The first is written, unless another has the hooks.
     project_files: &'static [&'static str],
     format: Format,
     events: &'static [Event],

@@ -41,12 +41,13 @@ impl Harness {
         if self.format == Format::Gemini { seconds * 1000 } else { seconds }
     }
 
-    /// The program of a command that runs this harness's hook.
+    /// The program of a command that runs this harness's hook. One that does more is the user's own.
     pub(super) fn program_in(&self, command: &str) -> Option<String> {
         let words = shlex::split(command)?;
-        let [program, verb, name, ..] = &words[..] else { return None };
+        let [program, verb, name, rest @ ..] = &words[..] else { return None };
+        let is_plain = rest.is_empty() || rest == ["||", "true"];
         let is_wardfs = Path::new(program).file_name()?.to_str()?.starts_with("wardfs");
-        (is_wardfs && verb == "hook" && name == self.name).then(|| program.clone())
+        (is_wardfs && is_plain && verb == "hook" && name == self.name).then(|| program.clone())
     }
 }
 
@@ -135,6 +136,11 @@ impl<'a> Settings<'a> {
                 object([("type", "command".into()), ("command", command), ("timeout", timeout)]);
             object([("hooks", CstInputValue::Array(vec![hook]))])
         };
+        // The harness would read only the last.
+        let names = self.top.properties().into_iter().filter_map(|it| it.decoded_name());
+        if names.filter(|name| name == "hooks").count() > 1 {
+            return Err(unusable("it has `hooks` twice"));
+        }
         let hooks = self.top.object_value_or_create("hooks");
         let hooks = hooks.ok_or_else(|| unusable("its `hooks` is not an object"))?;
         let listed = hooks.array_value_or_create(&event);
@@ -143,21 +149,26 @@ impl<'a> Settings<'a> {
     }
 }
 
-/// Also removes the group, the event and `hooks` itself, as far as this leaves them empty.
-fn remove_with_husks(mut node: CstNode) {
+/// Also removes the group, the event and `hooks` itself, as far as this leaves them with nothing,
+/// not even a comment.
+fn remove_with_husks(hook: CstNode) {
+    let is_listed = |node: &CstNode| node.parent().is_some_and(|above| above.is_array());
+    let (mut node, mut husk) = (hook.clone(), hook);
     while let Some(holder) = node.parent() {
         let is_top = holder.parent().is_none_or(|above| above.is_root());
-        let is_needed = match (holder.as_array(), holder.as_object()) {
-            (Some(array), _) => array.elements().len() > 1,
-            // A group is nothing without its hooks, whatever its matcher.
-            (_, Some(_)) if holder.parent().is_some_and(|above| above.is_array()) => false,
-            (_, Some(object)) => is_top || object.properties().len() > 1,
-            _ => false,
-        };
-        if is_needed {
+        let holder = CstNode::from(holder);
+        // A group is nothing without its hooks, whatever its matcher.
+        let has_others = !is_listed(&holder)
+            && holder.as_object_prop().is_none()
+            && holder.children_exclude_trivia_and_tokens().len() > 1;
+        if is_top || has_others || holder.children().iter().any(CstNode::is_comment) {
             break;
         }
-        node = holder.into();
+        let is_in_group = holder.parent().is_some_and(|above| is_listed(&above.into()));
+        if is_listed(&holder) || holder.as_object_prop().is_some() && !is_in_group {
+            husk = holder.clone();
+        }
+        node = holder;
     }
-    node.remove();
+    husk.remove();
 }

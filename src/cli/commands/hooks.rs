@@ -67,7 +67,7 @@ pub fn run(Args { action, project }: Args, context: &mut Context) -> Result<Exit
         }
         Action::Install { harness, worktrees } => {
             let offer = (harness.has_worktrees() && !worktrees).then_some(
-                "Add --worktrees to have `claude --worktree NAME` work in a fork of the workspace.",
+                "Installed with --worktrees, they make `claude --worktree NAME` work in a fork.",
             );
             (harness, harness.install(scope, worktrees)?, harness.afterword.or(offer))
         }

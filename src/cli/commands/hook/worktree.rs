@@ -26,12 +26,24 @@ pub fn create(input: &Input, context: &mut Context) -> Result<Exit> {
     let name = input.text(&["/name"]).ok_or_else(|| missing("name"))?;
     let (mut client, target) =
         (context.client()?, Target { workspace: Some(name.into()), cwd: None });
-    let name = match client.call(Status { target: target.clone(), ..Status::default() }) {
-        Ok(status) => status.summary.name,
+    let cwd = input.text(&["/cwd"]).map(RawPath::from);
+    let project = Target { cwd: cwd.or(context.target().cwd), ..context.target() };
+    let mut summary_of = |target: &Target| {
+        client.call(Status { target: target.clone(), ..Status::default() }).map(|it| it.summary)
+    };
+    let name = match summary_of(&target) {
+        Ok(named) => match (summary_of(&project).ok(), &named.root) {
+            // Names such as `fix` come up in every project.
+            (Some(own), Some(root)) if own.root != named.root => {
+                let cause = format!("the workspace {} belongs to {root}", named.name);
+                return Err(
+                    Error::new(Reason::BadUsage, cause).hint("give the worktree another name")
+                );
+            }
+            _ => named.name,
+        },
         Err(error) if error.reason() == Reason::UnknownWorkspace => {
-            let cwd = input.text(&["/cwd"]).map(RawPath::from);
-            let parent = Target { cwd: cwd.or(context.target().cwd), ..context.target() };
-            client.call(Fork { target: parent, name: name.into(), at: None })?.name
+            client.call(Fork { target: project, name: name.into(), at: None })?.name
         }
         Err(error) => return Err(error),
     };
