@@ -24,7 +24,11 @@ fn bad_input_and_a_missing_or_stuck_daemon_let_the_call_through() {
         quiet wardfs hook claude <<< '[]'; quiet tell Unheard
         status=0; wardfs hook nonesuch 2> /dev/null || status=$?; ((status == 1))
         WARDFS_SOCKET=$SANDBOX/gone begin c1 x 2>&1 | has 'the agent goes on'
-        cd /; trap 'kill -CONT {pid}' EXIT; kill -STOP {pid}; begin c2 x 2>&1 | has 'has not answered'"#,
+        head -c 65M /dev/zero | wardfs hook claude 2>&1 | has 'over 64 MiB'
+        wardfs hook claude <&- 2>&1 | has 'not JSON'
+        mkfifo ~/open; wardfs hook claude <> ~/open 2> ~/said &
+        cd /; trap 'kill -CONT {pid}' EXIT; kill -STOP {pid}; begin c2 x 2>&1 | has 'has not answered'
+        wait $!; has 'has not ended' < ~/said"#,
         pid = ward.status().daemon_pid
     ));
 }

@@ -131,7 +131,8 @@ delegated() {
     echo '{"'"$PROMPT"'": [['"$delegate"']], "Make c": [['"$(shell 'touch c')"']]}' > ~/script.json
     served wardfs run -- "${command[@]}"
     wardfs log --json --type create --path c | has '"subagent":"general-purpose"'
-    wardfs trace "$(wardfs log --type create --path c | cut -d' ' -f1)" | has "prompt $PROMPT"
+    wardfs trace "$(wardfs log --type create --path c | cut -d' ' -f1)" | grep -A1 "prompt $PROMPT" | has 'tool_call Agent'
+    [[ $(wardfs log --json --type model_call | grep -c '"subagent"') == 2 ]]
     [[ $(count --type tool_call) == 2 && $(count --type subagent_start) == 1 ]]
 }
 

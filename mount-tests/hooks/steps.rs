@@ -99,6 +99,52 @@ fn parallel_calls_get_their_own_processes_and_share_the_rest() {
 }
 
 #[test]
+fn a_subagent_is_put_down_to_the_call_that_started_it_or_else_to_the_prompt() {
+    let ward = Sandbox::mounted("");
+    ward.harness(
+        r#"start() { who='"agent_id": "'$1'", ' tell SubagentStart; }
+        tell UserPromptSubmit; begin background '' Agent
+        tell PostToolUse '"tool_use_id": "background", "tool_response": {"agentId": "a1"}'
+        begin waiting '' Agent; begin shell make; start a1; start a2
+        begin one '' Agent; begin two '' Agent; start a3"#,
+    );
+    let causes = ward.events(&["--type", "subagent_start"]).into_iter().map(|start| {
+        let trace: Value = ward.json(&["trace", &start.seq.to_string()]);
+        let cause = trace["chain"].as_array().unwrap().last().unwrap().clone();
+        json!([cause["type"], cause["payload"]["call_id"]])
+    });
+    let expected = json!([["tool_call", "background"], ["tool_call", "waiting"], ["prompt", null]]);
+    assert_eq!(Value::from_iter(causes), expected);
+}
+
+#[test]
+fn calls_end_with_an_interrupted_subagent_and_with_a_dead_harness() {
+    let ward = Sandbox::mounted("");
+    ward.harness(
+        r#"tell SessionStart; begin task '' Agent; who='"agent_id": "a1", ' begin cut 'sleep 9'
+        session=s2 event PreToolUse | perl -e 'system qw(wardfs hook claude)'
+        tell UserPromptSubmit; begin edit '' Edit; : > file; end edit; tell SessionEnd"#,
+    );
+    assert_eq!(ward.events(&["--type", "create"])[0].payload["shared"], Value::Null);
+    assert!(ward.outline("tool_result,create").ends_with("failed create tool_result"));
+}
+
+#[test]
+fn gemini_and_codex_calls_are_steps_in_their_own_dialects() {
+    let ward = Sandbox::mounted("");
+    ward.harness(
+        r#"gemini() { event $1 '"tool_name": "replace", "tool_input": {"a": 1}'"${2-}" | wardfs hook gemini; }
+        gemini BeforeTool; : > one; gemini AfterTool ', "tool_response": {"error": {"message": "no"}}'
+        codex() { event $1 '"tool_name": "'$2'", "tool_use_id": "'$2'"' | wardfs hook codex; }
+        codex PreToolUse apply_patch; codex PreToolUse Bash; : > two; codex PostToolUse Bash"#,
+    );
+    let steps = |kind| Vec::from_iter(ward.events(&["--type", kind]).iter().map(|it| it.step));
+    let calls = steps("tool_call");
+    assert_eq!((steps("tool_result"), steps("create")), (calls.clone(), vec![calls[0], calls[2]]));
+    assert_eq!(ward.outline("tool_result"), "tool_result:failed tool_result:failed tool_result");
+}
+
+#[test]
 fn cursor_is_heard_through_its_own_hooks_and_those_of_claude_code() {
     let ward = Sandbox::configured("view: {read_only: [locked]}", ": > locked");
     let said = ward.harness(

@@ -16,6 +16,16 @@ fn a_refused_write_is_explained_once_and_a_hidden_file_never() {
 }
 
 #[test]
+fn a_refusal_does_not_name_the_hidden_file_behind_it() {
+    let ward = Sandbox::configured("view: {hidden: [dir/secret]}", "mkdir dir; touch dir/secret");
+    let told = ward.harness("call c1 'rm -r dir'; call c2 'mv dir other'");
+    assert!(told.contains("- dir is protected") && told.contains("- dir -> other is protected"));
+    assert!(!told.contains("secret") && !told.contains("hidden"), "{told}");
+    let logged = ward.run(&["run", "--", "wardfs", "log", "--denied", "--json"]);
+    assert!(logged.contains("rmdir") && !logged.contains("hidden"), "{logged}");
+}
+
+#[test]
 fn a_rollback_is_told_to_a_running_session_and_to_a_resumed_one() {
     let ward = Sandbox::configured("view: {hidden: [secret]}", "touch secret");
     ward.harness(

@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::Target;
 use crate::path::RawPath;
 
+/// Of a hook's ids and names.
+pub const MAX_HOOK_NAME_BYTES: usize = 255;
+
 calls! {
     /// Records what has happened in a session, and answers what the model should be told.
     Hook {
@@ -43,6 +46,8 @@ pub enum Happening {
         call: ToolUse,
         result: Value,
         error: Option<String>,
+        /// The id of a subagent that it has started.
+        started: Option<String>,
     },
     /// Every call of this agent is over, whether or not it had a result.
     CallsOver,
@@ -96,4 +101,6 @@ pub struct Advice {
     pub notice: Option<String>,
     /// For the user.
     pub warning: Option<String>,
+    /// Subagents that have ended. Their transcripts may have gained a last model call since.
+    pub ended: Vec<Subagent>,
 }

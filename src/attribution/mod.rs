@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub use self::work::Work;
+pub use self::work::{Work, is_delegating};
 
 use crate::audit::{Actor, Origin};
 use crate::process::{self, Startup};

@@ -6,7 +6,8 @@ use crate::audit::Payload;
 use crate::process::{self, Startup};
 
 /// Tools that only wait for a subagent, whose own calls do the work.
-const DELEGATING: [&str; 5] = ["agent", "task", "subagent", "invoke_agent", "wait_agent"];
+const DELEGATING: [&str; 6] =
+    ["agent", "task", "subagent", "invoke_agent", "spawn_agent", "wait_agent"];
 /// In these, harnesses give a call's processes its id.
 const ID_VARIABLES: [&str; 2] = ["WARDFS_CALL_ID=", "CODEX_TOOL_CALL_ID="];
 const MAX_COMMAND: usize = 1024;
@@ -30,6 +31,10 @@ fn words(command: &str) -> String {
     words.filter(|word| !word.is_empty()).fold(" ".to_owned(), |all, word| all + word + " ")
 }
 
+pub fn is_delegating(tool: &str) -> bool {
+    DELEGATING.iter().any(|known| known.eq_ignore_ascii_case(tool))
+}
+
 impl Work {
     pub fn of(id: Option<&str>, call: &Payload, metadata: &Value) -> Self {
         let (args, subagent) = (call.member("args"), &metadata["subagent"]);
@@ -44,7 +49,7 @@ impl Work {
             id: id.map(str::to_owned),
             command: command.filter(|words| !words.trim().is_empty()),
             subagent: subagent["name"].as_str().or(subagent["id"].as_str()).map(str::to_owned),
-            is_delegating: DELEGATING.iter().any(|known| known.eq_ignore_ascii_case(tool)),
+            is_delegating: is_delegating(tool),
             since: process::ticks_since_boot(),
         }
     }

@@ -13,6 +13,7 @@ mod metrics;
 mod mounting;
 mod moving;
 mod persistent;
+mod refusals;
 mod service;
 mod tasks;
 

@@ -6,9 +6,16 @@ const DEEPEST: usize = 32;
 /// What any value counts for, besides its text.
 const OVERHEAD: usize = 4;
 
-/// It adds no mark, which would keep the start of a pinned secret from being recognised.
+/// A word that is longer is no password, and enough of a token to be known by.
+const LONGEST_WORD: usize = 512;
+
+/// Masking comes later. So this leaves no half of a word, which may be a secret that only its whole
+/// gives away, and adds no mark, which would keep the start of a pinned one from being recognised.
 pub fn text(text: &str, bytes: usize) -> String {
-    text[..text.floor_char_boundary(bytes)].to_owned()
+    let kept = &text[..text.floor_char_boundary(bytes)];
+    let gap = || kept.rfind(|c: char| c.is_whitespace() || c == '"');
+    let gap = (kept.len() < text.len()).then(gap).flatten();
+    gap.filter(|at| kept.len() - at <= LONGEST_WORD).map_or(kept, |at| &kept[..at]).to_owned()
 }
 
 /// About so many bytes of a value, of which one text takes a quarter at most.

@@ -1,19 +1,20 @@
 //! Turns a hook's input into a call, and the daemon's advice into the hook's output.
 
 use std::hash::BuildHasher;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::quality::FixedState;
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::adapters::CURSOR;
 use super::{Event, Format, Harness, Kind, clip};
-use crate::api::{Advice, Happening, Hook, ModelCall, Subagent, ToolUse};
+use crate::api::{
+    Advice, Happening, Hook, MAX_HOOK_NAME_BYTES as NAME_BYTES, ModelCall, Subagent, ToolUse,
+};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 
-const NAME_BYTES: usize = 255;
 const PROMPT_BYTES: usize = 256 << 10;
 const ARGS_BYTES: usize = 64 << 10;
 const RESULT_BYTES: usize = 16 << 10;
@@ -30,8 +31,12 @@ impl Harness {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let parsed = serde_json::from_slice(bytes).or_else(|error| {
             // JavaScript cuts a text in the middle of a character, and escapes the half.
-            let Ok(half) = Regex::new(r"\\ud[89a-f][0-9a-f]{2}") else { return Err(error) };
-            serde_json::from_slice(&half.replace_all(bytes, &br"\ufffd"[..]))
+            let escapes = r"(?i-u)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..";
+            let Ok(escapes) = Regex::new(escapes) else { return Err(error) };
+            let mend = |found: &Captures| {
+                found.get(1).map_or(&br"\ufffd"[..], |whole| whole.as_bytes()).to_vec()
+            };
+            serde_json::from_slice(&escapes.replace_all(bytes, mend))
         });
         let json: Value = parsed.map_err(|error| {
             Error::new(Reason::BadUsage, format!("the hook's input is not JSON: {error}"))
@@ -101,7 +106,8 @@ impl Input {
                 let places = ["/tool_response/llmContent", "/tool_response", "/tool_output"];
                 let result = places.into_iter().find_map(|pointer| self.json.pointer(pointer));
                 let result = clip::value(result.unwrap_or(&Value::Null), RESULT_BYTES);
-                Happening::ToolResult { call: self.tool_use(), result, error }
+                let started = self.clipped(&["/tool_response/agentId"], NAME_BYTES);
+                Happening::ToolResult { call: self.tool_use(), result, error, started }
             }
             Kind::CallsOver => Happening::CallsOver,
             Kind::ModelCall => Happening::ModelCall,
@@ -152,10 +158,25 @@ impl Input {
         if let Some(own) = self.text(&["/agent_transcript_path"]) {
             return Some(own.into());
         }
-        let main = PathBuf::from(self.text(&["/transcript_path"])?);
-        Some(match self.text(&["/agent_id"]).filter(|_| self.harness.format == Format::Claude) {
-            Some(id) => main.with_extension("").join(format!("subagents/agent-{id}.jsonl")),
-            None => main,
+        let of_subagent = self.text(&["/agent_id"]).and_then(|id| self.transcript_of(id));
+        of_subagent.or_else(|| Some(self.text(&["/transcript_path"])?.into()))
+    }
+
+    fn transcript_of(&self, subagent: &str) -> Option<PathBuf> {
+        let main =
+            self.text(&["/transcript_path"]).filter(|_| self.harness.format == Format::Claude)?;
+        Some(Path::new(main).with_extension("").join(format!("subagents/agent-{subagent}.jsonl")))
+    }
+
+    /// Claude Code writes a subagent's last model call down only after the hook for its end.
+    pub fn afterthought(&self, call: &Hook, subagent: &Subagent) -> Option<Hook> {
+        let model_calls =
+            self.harness.transcript.as_ref()?.last_calls(&self.transcript_of(&subagent.id)?);
+        Some(Hook {
+            subagent: Some(subagent.clone()),
+            happening: Happening::ModelCall,
+            model_calls,
+            ..call.clone()
         })
     }
 

@@ -35,6 +35,34 @@ fn a_hook_that_shares_a_group_leaves_alone() {
 }
 
 #[test]
+fn comments_and_the_users_own_commands_outlast_the_hooks() {
+    for text in [
+        "{\n  \"hooks\": {\n    // \"Stop\": [\"later\"]\n  }\n}\n",
+        "{\n  \"hooks\": {\n    \"SessionEnd\": [\n      /* none yet */\n    ]\n  }\n}\n",
+        "{\n  \"a\": 1 // why\n  // last\n}\n",
+        "{\n  \"hooks\": {\n    \"X\": [{\"command\": \"wardfs hook gemini && notify\"}]\n  }\n}\n",
+    ] {
+        assert_eq!(with_hooks("gemini", &with_hooks("gemini", text, Some("wardfs")), None), text);
+    }
+    let group = |hook| format!(r#"{{"hooks": {{"Stop": [{{/* mine */ "hooks": [{hook}]}}]}}}}"#);
+    assert_eq!(
+        with_hooks("claude", &group(r#"{"command": "wardfs hook claude"}"#), None),
+        group("")
+    );
+}
+
+#[test]
+fn a_cut_leaves_no_part_of_a_secret_that_masking_would_miss() {
+    for secret in ["https://me:hunter2-hunter2@host", "ghp_hunter2hunter2hunter2hunter2"] {
+        let text = format!("clone {secret} now");
+        for bytes in 6..=text.len() {
+            let recorded = crate::audit::mask(&clip::text(&text, bytes)).into_owned();
+            assert!(recorded.starts_with("clone") && !recorded.contains("hun"), "{recorded}");
+        }
+    }
+}
+
+#[test]
 fn patches_keep_the_users_own() {
     let file = Some(Path::new("/a b/wardfs.mjs"));
     let own = "- insert: [{id: wardfs, name: \"file:///a%20b/wardfs.mjs\"}]\n";
@@ -59,9 +87,10 @@ fn a_large_value_is_cut_and_a_small_one_is_not() {
 
 #[test]
 fn half_a_character_does_not_lose_the_event() {
-    let input = br#"{"hook_event_name": "UserPromptSubmit", "prompt": "a\ud83d"}"#;
+    let input =
+        br#"{"hook_event_name": "UserPromptSubmit", "prompt": "\\ud83d \uD83D\uDE00 a\ud83d"}"#;
     let call = Harness::named("claude").unwrap().read(input).unwrap().call().unwrap();
-    assert_eq!(call.happening, Happening::Prompt { text: "a\u{fffd}".into() });
+    assert_eq!(call.happening, Happening::Prompt { text: "\\ud83d 😀 a\u{fffd}".into() });
 }
 
 #[test]

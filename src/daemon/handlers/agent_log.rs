@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{AgentLog, LogEnd};
 use crate::audit::{Event, Linked, Origin, Outcome, Reader, Stored, kind};
+use crate::daemon::refusals::may_betray;
 use crate::error::{Error, Reason, Result};
 use crate::inspect::Sink;
 use crate::path::RawPath;
@@ -31,7 +32,7 @@ impl Serve for AgentLog {
         last.inspect(|&last| selection.keep_last(last, |it| is_shown(&it.linked, agent, &view)));
         selection.for_each(|stored| {
             stored.and_then(|Stored { linked, .. }| match is_shown(&linked, agent, &view) {
-                true => client.item(&censored(linked, agent)),
+                true => client.item(&censored(linked, agent, &view)),
                 false => Ok(()),
             })
         })?;
@@ -55,11 +56,14 @@ fn is_shown(Linked { event, origin, .. }: &Linked, agent: &str, view: &View) -> 
     is_about_files && event.outcome == Outcome::Ok && hides_nothing()
 }
 
-/// Another's command line, or a content id under a second name, could tell of a hidden file.
-fn censored(Linked { mut event, origin, .. }: Linked, agent: &str) -> (Event, Origin) {
+/// Another's command line, a content id under a second name, or a rule could tell of a hidden file.
+fn censored(Linked { mut event, origin, .. }: Linked, agent: &str, view: &View) -> (Event, Origin) {
     let mut origin = Arc::unwrap_or_clone(origin);
     if origin.actor.agent != agent {
         (origin.actor.command, event.payload.content) = (None, None);
+    }
+    if event.outcome == Outcome::Denied && may_betray(&event.payload, view) {
+        event.payload.more.retain(|(key, _)| !["rule", "reason"].contains(&&**key));
     }
     (event, origin)
 }

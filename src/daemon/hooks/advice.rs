@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::api::Verdict;
 use crate::audit::Payload;
+use crate::daemon::refusals::may_betray;
 use crate::path::RawPath;
 use crate::view::{Class, View};
 use crate::workspace::news::News;
@@ -20,7 +21,7 @@ pub fn red(verdict: &Verdict, is_blocking: bool) -> String {
 }
 
 pub fn notice(news: &News, verdict: Option<&Verdict>, view: &View) -> Option<String> {
-    let refusals = BTreeSet::from_iter(news.refusals.iter().map(|it| refusal(&it.payload)));
+    let refusals = BTreeSet::from_iter(news.refusals.iter().map(|it| refusal(&it.payload, view)));
     let refused = (!refusals.is_empty()).then(|| {
         let start = "wardfs refused these changes on purpose, so do not work around it:";
         format!("{start}{}", listed(refusals))
@@ -29,13 +30,14 @@ pub fn notice(news: &News, verdict: Option<&Verdict>, view: &View) -> Option<Str
     Some(Vec::from_iter(parts.into_iter().flatten()).join("\n")).filter(|text| !text.is_empty())
 }
 
-fn refusal(payload: &Payload) -> String {
+fn refusal(payload: &Payload, view: &View) -> String {
     let paths = Vec::from_iter(payload.paths().map(ToString::to_string)).join(" -> ");
     let rule = payload.text("rule").unwrap_or_default();
     match (payload.text("approval"), payload.text("reason")) {
         (Some(id), _) => {
             format!("{paths} needs approval. Ask the user to run `wardfs approve {id}`, then retry")
         }
+        _ if may_betray(payload, view) => format!("{paths} is protected"),
         (_, Some(reason)) => format!("{paths}: {reason} (rule `{rule}`)"),
         _ => format!("{paths} (rule `{rule}`)"),
     }

@@ -3,6 +3,7 @@
 mod advice;
 mod pen;
 mod session;
+mod speaker;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -12,10 +13,10 @@ use parking_lot::Mutex;
 use self::session::Session;
 use super::Daemon;
 use super::tasks::{OpenTask, TaskOptions};
-use crate::api::{Advice, Happening, Hook};
+use crate::api::{Advice, Happening, Hook, MAX_HOOK_NAME_BYTES};
 use crate::attribution::Lane;
 use crate::audit::Origin;
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::process;
 use crate::workspace::Workspace;
 use crate::workspace::tasks::Ending;
@@ -49,18 +50,17 @@ struct Known {
 }
 
 impl Sessions {
-    fn find(&self, Reporter { workspace, lane, origin }: &Reporter, id: &str) -> Arc<Known> {
-        let (workspace_id, head) = (&workspace.identity.id, workspace.head());
+    fn find(&self, Reporter { workspace, lane, origin }: &Reporter, call: &Hook) -> Arc<Known> {
+        let (workspace_id, head, id) = (&workspace.identity.id, workspace.head(), &call.session);
         let mut open = self.open.lock();
-        let is_it =
-            |it: &Arc<Known>| it.id == id && it.lane == *lane && it.workspace_id == *workspace_id;
+        let is_it = |it: &Arc<Known>| it.id == *id && it.is_in(workspace_id, lane);
         let known = open.iter().rposition(is_it).map(|at| open.remove(at)).unwrap_or_else(|| {
             Arc::new(Known {
                 workspace_id: workspace_id.clone(),
                 lane: lane.clone(),
-                id: id.to_owned(),
+                id: id.clone(),
                 process: Mutex::default(),
-                session: Mutex::new(Session::new(head)),
+                session: Mutex::new(Session::new(call, head)),
             })
         });
         // Another process may have resumed it.
@@ -69,16 +69,40 @@ impl Sessions {
             *known.process.lock() = process::caller_of(origin.actor.pid);
         }
         if open.len() == MOST_SESSIONS {
-            open.remove(0);
+            // A session that is forgotten counts as dead, so one that is merely idle goes last.
+            let has_ended = |it: &Arc<Known>| it.session.try_lock().is_some_and(|it| it.has_ended);
+            let is_sibling = |it: &Arc<Known>| it.is_in(workspace_id, lane);
+            let spare =
+                open.iter().position(has_ended).or_else(|| open.iter().position(is_sibling));
+            open.remove(spare.unwrap_or(0));
         }
         open.push(known.clone());
         known
     }
 
+    fn all_in(&self, workspace: &Workspace, lane: &Lane) -> Vec<Arc<Known>> {
+        self.open
+            .lock()
+            .iter()
+            .filter(|it| it.is_in(&workspace.identity.id, lane))
+            .cloned()
+            .collect()
+    }
+
+    /// Ends the calls of harnesses that have died, which would take a share in all that follows.
+    fn give_up_dead(&self, by: &Reporter, going_on: Option<&String>) -> Result<()> {
+        for known in
+            self.all_in(&by.workspace, &by.lane).iter().filter(|it| Some(&it.id) != going_on)
+        {
+            let session = known.session.try_lock().filter(|it| it.has_open_calls());
+            session.filter(|_| !known.is_alive()).map(|mut it| it.give_up_all(by)).transpose()?;
+        }
+        Ok(())
+    }
+
     /// None while a session is at work in it. The last that was heard of decides how it ends.
     fn ending_of(&self, task: &OpenTask) -> Option<Ending> {
-        let mut own = self.open.lock().clone();
-        own.retain(|it| it.workspace_id == task.workspace.identity.id && it.lane == task.lane);
+        let own = self.all_in(&task.workspace, &task.lane);
         let has_ended = |known: &Arc<Known>| known.session.lock().has_ended;
         if own.iter().any(|known| known.is_alive() && !has_ended(known)) {
             return None;
@@ -91,9 +115,31 @@ impl Sessions {
 }
 
 impl Known {
+    fn is_in(&self, workspace_id: &str, lane: &Lane) -> bool {
+        self.lane == *lane && self.workspace_id == workspace_id
+    }
+
     fn is_alive(&self) -> bool {
         self.process.lock().is_none_or(|pid| process::parent_of(pid).is_some())
     }
+}
+
+/// They are kept in memory, and any agent may send them.
+fn check_names(call: &Hook) -> Result<()> {
+    let mut names = vec![&call.harness, &call.session];
+    names.extend(call.subagent.iter().flat_map(|it| it.name.iter().chain([&it.id])));
+    match &call.happening {
+        Happening::ToolCall { call, .. } => names.extend([&call.id, &call.tool]),
+        Happening::ToolResult { call, started, .. } => {
+            names.extend(started.iter().chain([&call.id]))
+        }
+        _ => {}
+    }
+    if names.iter().all(|name| name.len() <= MAX_HOOK_NAME_BYTES) {
+        return Ok(());
+    }
+    let cause = format!("a hook's id or name is over {MAX_HOOK_NAME_BYTES} bytes");
+    Err(Error::new(Reason::BadUsage, cause).hint("shorten it"))
 }
 
 impl Daemon {
@@ -101,16 +147,18 @@ impl Daemon {
         let is_start = matches!(call.happening, Happening::SessionStart { .. });
         let is_end = call.happening == Happening::SessionEnd;
         let mut warning = None;
+        check_names(&call)?;
+        self.sessions.give_up_dead(by, (!is_start).then_some(&call.session))?;
         if is_start && matches!(by.lane, Lane::Agent(_)) {
             self.end_deserted_tasks(&by.origin);
-            let known = self.sessions.find(by, &call.session);
+            let known = self.sessions.find(by, &call);
             // A hook that is installed twice waits here, and then finds the task.
             let mut session = known.session.lock();
             session.has_ended = false;
             let failure = self.start_sessions_task(&call.session, by).err();
             warning = failure.map(|error| format!("this session is in no task: {error}"));
         }
-        let advice = self.sessions.find(by, &call.session).session.lock().hear(call, by, self);
+        let advice = self.sessions.find(by, &call).session.lock().hear(call, by, self);
         if is_end {
             self.end_deserted_tasks(&by.origin);
         }

@@ -1,9 +1,9 @@
 //! Appends the events of one agent of a session.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Reporter;
-use crate::api::ToolUse;
+use crate::api::{Subagent, ToolUse};
 use crate::audit::told;
 use crate::error::Result;
 use crate::store::Seq;
@@ -11,10 +11,14 @@ use crate::workspace::Recorder;
 
 pub struct Pen<'a> {
     pub by: &'a Reporter,
-    pub metadata: Value,
+    metadata: Value,
 }
 
-impl Pen<'_> {
+impl<'a> Pen<'a> {
+    pub fn new(by: &'a Reporter, harness: &str, session: &str, who: Option<&Subagent>) -> Self {
+        Self { by, metadata: json!({"harness": harness, "session": session, "subagent": who}) }
+    }
+
     pub fn write(&self, kind: &str, parent: Option<Seq>, mut event: Value) -> Result<Seq> {
         let mut metadata = self.metadata.clone();
         let more = event["metadata"].as_object().into_iter().flatten();
