@@ -43,7 +43,8 @@ impl Session {
         }
         let mut advice = self.answer(&call, by, daemon)?;
         self.give_up_stranded(by)?;
-        if call.subagent.is_none() && matches!(call.happening, Happening::TurnEnd { .. }) {
+        let is_pause = matches!(call.happening, Happening::TurnEnd { .. } | Happening::SessionEnd);
+        if is_pause && call.subagent.is_none() {
             for speaker in self.subagents.iter_mut().filter(|it| it.looks_left > 0) {
                 speaker.looks_left -= 1;
                 advice.ended.extend(speaker.subagent.clone());

@@ -158,8 +158,8 @@ impl Speaker {
             Happening::TurnEnd { text, error } => {
                 self.give_up(pen, |_| true)?;
                 pen.snapshot()?;
-                // The main agent may end a turn at that very moment, and then takes another.
-                self.looks_left = 2;
+                // The main agent may end a turn at that very moment, and the next one soon after.
+                self.looks_left = 3;
                 let kind = if is_subagent { SUBAGENT_END } else { TURN_END };
                 pen.write(kind, self.cause, json!({"payload": {"text": text, "error": error}}))?;
             }
