@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, RESTIC, SANDFS, WARDFS
 from .results import Results
 from .suites import audit, console, contracts, files, fleet, footprint, growth, hooks, workflow
+from .suites import sdk
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -85,6 +86,7 @@ def judge(results: Results) -> list[Verdict]:
         _snapshots,
         _workflow,
         _hooks,
+        _sdk,
         _teams,
         _fleet,
         _remote,
@@ -165,6 +167,14 @@ def _workflow(results: Results) -> Iterator[Verdict]:
 def _hooks(results: Results) -> Iterator[Verdict]:
     for phase in hooks.PHASES:
         yield Figure(results, "hooks/claude", phase).at_most(0.005, "s")
+
+
+def _sdk(results: Results) -> Iterator[Verdict]:
+    for size in sdk.SIZES:
+        for phase in sdk.QUICK:
+            yield Figure(results, f"sdk/{size}", phase).at_most(0.001, "s")
+        yield Figure(results, f"sdk/{size}", "check").at_most(0.005, "s")
+    yield Figure(results, "sdk/1k-files", "enter-and-leave").at_most(0.030, "s")
 
 
 def _teams(results: Results) -> Iterator[Verdict]:

@@ -10,6 +10,7 @@ mod exchange;
 mod hooks;
 mod lifecycle;
 mod place;
+mod programs;
 mod record;
 mod replies;
 mod tasks;
@@ -27,6 +28,7 @@ pub use exchange::*;
 pub use hooks::*;
 pub use lifecycle::*;
 pub use place::{Place, Target, normalize};
+pub use programs::*;
 pub use record::*;
 pub use replies::*;
 pub use tasks::*;
@@ -59,6 +61,12 @@ requests! {
     WatchRun,
     EndRun,
     Hook,
+    // Programs that use the SDK
+    Hello,
+    Declared,
+    Enter,
+    Leave,
+    Resolve,
     // Views
     Explain,
     ShowView,

@@ -50,6 +50,18 @@ pub struct TaskStarted {
     pub warnings: Vec<String>,
 }
 
+impl TaskStarted {
+    /// What tells the task's processes where they are.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let own = [
+            ("WARDFS_WORKSPACE", &self.workspace),
+            ("WARDFS_AGENT", &self.agent),
+            ("WARDFS_TASK", &self.task_id),
+        ];
+        own.map(|(name, value)| (name.into(), value.clone())).into()
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RunStarted {
     pub task: TaskStarted,

@@ -53,6 +53,16 @@ pub struct Acting {
     pub agent: Option<String>,
 }
 
+/// The body of an `Error` frame. It reads as an [`Error`].
+#[derive(Serialize)]
+pub struct Failure {
+    #[serde(flatten)]
+    pub error: Error,
+    /// As `--json` prints it but with no stage, for clients in other languages.
+    #[serde(flatten)]
+    pub object: serde_json::Value,
+}
+
 pub fn write_frame(out: &mut impl Write, tag: Tag, body: &[u8]) -> io::Result<()> {
     let length = u32::try_from(body.len()).map_err(io::Error::other)?;
     out.write_all(&[tag as u8])?;

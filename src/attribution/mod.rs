@@ -24,6 +24,15 @@ pub enum Lane {
     Run(u32),
     /// Whatever else uses this agent's mounts.
     Agent(String),
+    /// This process and its descendants, as far as they use this agent's mounts.
+    Program(u32, String),
+}
+
+impl Lane {
+    /// Whether a process leads it, which answers for the tasks that begin inside its own.
+    pub fn is_led(&self) -> bool {
+        !matches!(self, Self::Agent(_))
+    }
 }
 
 /// What an open step puts in the events of its lane.
@@ -117,10 +126,25 @@ impl Attribution {
 }
 
 fn lane_of(stamps: &[Stamp], agent: &str, pid: u32) -> Lane {
-    let leads = |pid| stamps.iter().any(|stamp| stamp.lane == Lane::Run(pid));
-    let has_runs = stamps.iter().any(|stamp| matches!(stamp.lane, Lane::Run(_)));
-    let leader = has_runs.then(|| process::nearest_ancestor(pid, leads)).flatten();
-    leader.map_or_else(|| Lane::Agent(agent.to_owned()), Lane::Run)
+    let lanes = || {
+        let all = stamps.iter().map(|stamp| &stamp.lane);
+        all.filter(|lane| match lane {
+            Lane::Run(_) => true,
+            Lane::Agent(own) | Lane::Program(_, own) => own == agent,
+        })
+    };
+    let led_by = |pid| {
+        lanes().find(|lane| matches!(lane, Lane::Run(it) | Lane::Program(it, _) if *it == pid))
+    };
+    let has_leaders = lanes().any(Lane::is_led);
+    let leader = has_leaders.then(|| process::nearest_ancestor(pid, |pid| led_by(pid).is_some()));
+    // A program does not adopt its orphans, so what nobody else can claim is its work.
+    let lone_program = || {
+        let mut others = lanes().filter(|lane| !matches!(lane, Lane::Run(_)));
+        others.next().filter(|first| others.all(|lane| lane == *first))
+    };
+    let lane = leader.flatten().and_then(led_by).or_else(lone_program);
+    lane.cloned().unwrap_or_else(|| Lane::Agent(agent.to_owned()))
 }
 
 /// The open calls of a lane's innermost task that may touch files, oldest first.

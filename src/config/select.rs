@@ -9,7 +9,7 @@ use super::contract::SecretSource;
 use super::inherit::{Elders, Source};
 use super::schema::{self, Declaration};
 use super::values::{check_name, name_after, quoted};
-use super::{FILE_NAME, WorkspaceConfig};
+use super::{FILE_NAME, ViewConfig, WorkspaceConfig};
 use crate::api::normalize;
 use crate::error::{Error, Reason, Result};
 use crate::home::{Home, xdg_dir};
@@ -69,6 +69,16 @@ impl WorkspaceConfig {
         let file = self.root.as_ref().map(|root| root.join(FILE_NAME.as_bytes()));
         let own = file.map(|file| Source { file, ..Source::default() });
         Self { source: self.source.clone().or(own), ..self.clone() }
+    }
+
+    /// Whether this stored configuration follows the file of `declared`, or says the same.
+    pub fn obeys(&self, declared: &Self) -> bool {
+        let file = |config: &Self| config.or_own_file().source?.file.as_path().canonicalize().ok();
+        let rules = |config: &Self| {
+            let view = ViewConfig { secrets: Vec::new(), ..config.view.clone() };
+            Self { source: None, view, ..config.clone() }
+        };
+        file(self).is_some_and(|own| Some(own) == file(declared)) || rules(self) == rules(declared)
     }
 
     /// The files in the root that declare the workspace, and the symlinks that lead to them.

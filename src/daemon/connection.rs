@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::Daemon;
 use super::agent::Grant;
 use super::clients::{Clients, Connection, is_backed_up};
-use super::tasks::OpenTask;
+use super::tasks::Attended;
 use crate::api::Request;
 use crate::api::wire::{self, Envelope, Tag};
 use crate::audit::{Actor, Origin, mask, mask_pinned};
@@ -22,7 +22,6 @@ use crate::error::{Error, Reason, Result};
 use crate::inspect::Sink;
 use crate::process;
 use crate::view::View;
-use crate::workspace::tasks::Ending;
 
 /// The agent's name in the events of commands.
 const OPERATOR: &str = "operator";
@@ -32,8 +31,8 @@ pub struct Client<'a> {
     out: BufWriter<&'a UnixStream>,
     origin: Option<Arc<Origin>>,
     grant: Option<Arc<Grant>>,
-    /// The run that fails if this connection closes first.
-    pub run: Option<Arc<OpenTask>>,
+    /// It fails if this connection closes first.
+    pub task: Option<Attended>,
 }
 
 /// Serves a new connection: the owner's, or with a grant an agent's.
@@ -49,9 +48,8 @@ pub fn start(
         crate::threads::spawn("client", move || {
             let mut client = Client::new(&connection, grant);
             drop(serve(&daemon, &mut client));
-            if let (Some(run), Some(origin)) = (&client.run, &client.origin) {
-                // It has usually ended already.
-                drop(daemon.end_task(run, Ending::cut_short("`run` was killed"), origin));
+            if let (Some(task), Some(origin)) = (&client.task, &client.origin) {
+                daemon.abandon(task, origin);
             }
         })
     });
@@ -104,7 +102,7 @@ fn parse(body: &[u8]) -> Result<Envelope<Request>> {
 impl<'a> Client<'a> {
     fn new(connection: &'a Connection, grant: Option<Arc<Grant>>) -> Self {
         let out = BufWriter::with_capacity(64 << 10, &connection.socket);
-        Self { connection, out, origin: None, grant, run: None }
+        Self { connection, out, origin: None, grant, task: None }
     }
 
     /// Set on an agent socket, where a handler must show and change only what the view allows.
@@ -117,9 +115,15 @@ impl<'a> Client<'a> {
         self.grant.as_ref().map(|grant| grant.view()).transpose()
     }
 
-    pub fn attend(&mut self, run: Arc<OpenTask>) {
-        self.connection.is_lasting.store(true, Ordering::Relaxed);
-        self.run = Some(run);
+    pub fn check_has_no_task(&self) -> Result<()> {
+        let refusal = || Error::new(Reason::BadUsage, "a connection serves one task");
+        self.task.is_none().then_some(()).ok_or_else(refusal)
+    }
+
+    /// An agent's connections stay under their limit whatever they hold.
+    pub fn attend(&mut self, task: Attended) {
+        self.connection.is_lasting.store(self.grant.is_none(), Ordering::Relaxed);
+        self.task = Some(task);
     }
 
     /// Waits until `bell` hangs up. False if the daemon stops first, and an error if the client goes.
@@ -138,7 +142,9 @@ impl<'a> Client<'a> {
         match result {
             Ok(reply) => wire::write_json(&mut self.out, Tag::Reply, &reply)?,
             Err(error) => {
-                wire::write_json(&mut self.out, Tag::Error, &error.with_texts(mask_pinned))?
+                let error = error.with_texts(mask_pinned);
+                let body = wire::Failure { object: error.to_object(""), error };
+                wire::write_json(&mut self.out, Tag::Error, &body)?
             }
         }
         Ok(self.out.flush()?)

@@ -120,7 +120,7 @@ impl Words<'_> {
                 self.value("access", "for ")
             }
             kind::OPEN => self.flags(&["exec"]),
-            kind::SYMLINK => self.path("target", "-> "),
+            kind::SYMLINK | kind::LOOKUP => self.path("target", "-> "),
             kind::TRUNCATE => self.count("size", "to ", "byte"),
             kind::RENAME => self.flags(&["replaced"]),
             kind::SETATTR => {
@@ -168,7 +168,7 @@ impl Words<'_> {
                 self.value("status", "").value("when", "at ").value("violations", "violating ");
                 self.path("restored", "restored ").flags(&["drifted"])
             }
-            kind::TASK_START | kind::LIST | kind::LOOKUP => self,
+            kind::TASK_START | kind::LIST => self,
             kind if kind::CHANGES.contains(&kind) => self,
             _ => self.members(),
         }

@@ -99,7 +99,7 @@ impl Workspace {
     }
 
     /// An agent's events must not use up the reserve.
-    fn record_for_agent(&self, commit: Commit) -> Result<()> {
+    pub(super) fn record_for_agent(&self, commit: Commit) -> Result<()> {
         self.state.lock().commit(Commit { demand: Demand::Modest, ..commit }).map(drop)
     }
 }

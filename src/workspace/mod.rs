@@ -24,6 +24,7 @@ mod past;
 mod policy;
 mod recording;
 mod registry;
+mod resolving;
 mod restore;
 mod retention;
 mod rollback;

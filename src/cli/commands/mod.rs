@@ -33,6 +33,7 @@ mod report;
 mod resume;
 mod rollback;
 pub mod run;
+mod sdk;
 mod serve;
 mod show;
 mod snapshot;
@@ -193,6 +194,9 @@ pub enum Command {
     /// The daemon, as a command starts it
     #[command(hide = true)]
     Daemon,
+    /// What the Python SDK leaves to this program
+    #[command(hide = true)]
+    Sdk(sdk::Args),
     /// The first process in a run's sandbox
     #[command(hide = true)]
     Supervise { control: i32, program: OsString, arguments: Vec<OsString> },
@@ -266,6 +270,7 @@ impl Command {
                 mounts.iter().for_each(|top| super::mount_point::let_kernel_learn_mode(top));
                 Ok(Exit::Done)
             }
+            Self::Sdk(args) => sdk::run(args, context),
             Self::Stop => stop::run(context),
             Self::Completions(args) => manual::completions(args, context),
             Self::ManPages(args) => manual::pages(args, context),

@@ -138,15 +138,15 @@ impl Daemon {
         origin: &Origin,
     ) -> Result<Cleared> {
         let env = options.env.clone();
-        let mut examiner = match options.leader {
-            Some(_) => self.examiner(workspace, agent.clone(), env, origin),
-            None => self.examiner_outside_runs(workspace, Some(&agent.name), env, origin)?,
+        let mut examiner = match options.is_confined() {
+            true => self.examiner(workspace, agent.clone(), env, origin),
+            false => self.examiner_outside_runs(workspace, Some(&agent.name), env, origin)?,
         };
         Arc::make_mut(&mut examiner.origin).task_id =
             options.id.as_deref().map(|id| mask(id).into());
         workspace.empty_session_caches(&examiner.config.contract, &examiner.origin)?;
         let mut cleared = self.gate(examiner, "start", parent)?;
-        if options.leader.is_some() {
+        if options.is_confined() {
             cleared.look_from_the_sandbox()?;
         }
         Ok(cleared)

@@ -8,6 +8,7 @@ mod history;
 mod hooks;
 mod lifecycle;
 mod mounts;
+mod programs;
 mod reading;
 mod record;
 mod tasks;

@@ -6,10 +6,10 @@ use super::{Client, Daemon, Grant, Serve};
 use crate::api::{
     EndRun, EndTask, RunStarted, StartRun, StartTask, TaskStarted, TaskSummary, WatchRun,
 };
-use crate::attribution::Lane;
+use crate::audit::Origin;
 use crate::config::{Class, ViewConfig};
 use crate::daemon::agent::refusal;
-use crate::daemon::tasks::{Begun, TaskOptions, describe_start};
+use crate::daemon::tasks::{Attended, Begun, TaskOptions, describe_start};
 use crate::error::{Error, Reason, Result};
 use crate::git;
 use crate::workspace::Workspace;
@@ -17,7 +17,7 @@ use crate::workspace::tasks::Ending;
 
 /// A task inside a run only groups events: syncing and `on_task_end` are the run's business.
 fn enclosing_run(client: &Client) -> Option<Arc<Grant>> {
-    client.grant().filter(|grant| matches!(grant.lane, Lane::Run(_)))
+    client.grant().filter(|grant| grant.lane.is_led())
 }
 
 /// An agent socket ends with its mount, and a container would go on seeing the old one.
@@ -30,8 +30,48 @@ fn check_mount_may_change(workspace: &Workspace, client: &Client) -> Result<()> 
     Ok(())
 }
 
-fn no_open_task() -> Error {
+pub(super) fn no_open_task() -> Error {
     Error::new(Reason::BadUsage, "no task is open here").hint("start one with `wardfs task start`")
+}
+
+/// Starts a task in the mounts that there are: inside the caller's run, else under plain mounts.
+pub(super) fn start_in_place(
+    call: StartTask,
+    daemon: &Arc<Daemon>,
+    client: &mut Client,
+) -> Result<(Attended, TaskStarted)> {
+    let workspace = daemon.workspace(&call.target)?;
+    daemon.mask_pinned(&workspace, &call.env);
+    let origin = client.origin()?;
+    if let Some(run) = enclosing_run(client) {
+        let actor = origin.actor.clone();
+        let task = workspace.start_task(call.task.as_deref(), run.lane.clone(), actor)?;
+        let started = describe_start(&workspace, &task, Vec::new());
+        return Ok((Attended::Inner(workspace, task.began), started));
+    }
+    let agent = call.agent.or_else(|| daemon.agent_at(&workspace, &call.target));
+    let agent = agent.or_else(|| daemon.only_mounted_agent(&workspace));
+    check_mount_may_change(&workspace, client)?;
+    let options = TaskOptions { agent, id: call.task, env: call.env, ..TaskOptions::default() };
+    let Begun { open, warnings, .. } = daemon.start_task(workspace, options, &origin)?;
+    let started = describe_start(&open.workspace, &open.task, warnings);
+    Ok((Attended::Own(open), started))
+}
+
+/// The caller's process, as the leader of a task.
+pub(super) fn leader(origin: &Origin) -> Result<u32> {
+    Some(origin.actor.pid).filter(|&pid| pid != 0).ok_or_else(|| {
+        let cause = "the daemon is in another PID namespace, and cannot tell who does what here";
+        Error::new(Reason::NoSandbox, cause).hint("run `wardfs stop`, then try again")
+    })
+}
+
+/// Leaves out what the caller's view hides.
+pub(super) fn as_seen_by(client: &Client, mut summary: TaskSummary) -> Result<TaskSummary> {
+    if let Some(view) = client.view()? {
+        summary.contract = summary.contract.map(|verdict| verdict.seen_through(&view));
+    }
+    Ok(summary)
 }
 
 impl Serve for StartTask {
@@ -41,20 +81,7 @@ impl Serve for StartTask {
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<TaskStarted> {
-        let workspace = daemon.workspace(&self.target)?;
-        daemon.mask_pinned(&workspace, &self.env);
-        let origin = client.origin()?;
-        if let Some(run) = enclosing_run(client) {
-            let actor = origin.actor.clone();
-            let task = workspace.start_task(self.task.as_deref(), run.lane.clone(), actor)?;
-            return Ok(describe_start(&workspace, &task, Vec::new()));
-        }
-        let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
-        let agent = agent.or_else(|| daemon.only_mounted_agent(&workspace));
-        check_mount_may_change(&workspace, client)?;
-        let options = TaskOptions { agent, id: self.task, env: self.env, ..TaskOptions::default() };
-        let Begun { open, warnings, .. } = daemon.start_task(workspace, options, &origin)?;
-        Ok(describe_start(&open.workspace, &open.task, warnings))
+        Ok(start_in_place(self, daemon, client)?.1)
     }
 }
 
@@ -70,9 +97,7 @@ impl Serve for EndTask {
             let steps = workspace.open_steps().into_iter();
             let inner = steps.filter(|open| open.is_task() && open.stamp.lane == run.lane).skip(1);
             let began = inner.last().ok_or_else(no_open_task)?.step.began;
-            let (task, tally) = workspace.end_task(began, &ending, &origin.actor)?;
-            let before = workspace.at(Some(&format!("@{}", task.before)))?;
-            return daemon.summarize(&workspace, &before, &task, &tally, &ending);
+            return daemon.end_attended(&Attended::Inner(workspace, began), ending, &origin);
         }
         let agent = self.agent.or_else(|| daemon.agent_at(&workspace, &self.target));
         check_mount_may_change(&workspace, client)?;
@@ -81,12 +106,8 @@ impl Serve for EndTask {
             let agent = workspace.config().agent_named(agent.as_deref())?.name;
             open.retain(|open| open.task.agent == agent);
         }
-        let mut summary =
-            daemon.end_task(open.first().ok_or_else(no_open_task)?, ending, &origin)?;
-        if let Some(view) = client.view()? {
-            summary.contract = summary.contract.map(|verdict| verdict.seen_through(&view));
-        }
-        Ok(summary)
+        let open = open.first().ok_or_else(no_open_task)?;
+        as_seen_by(client, daemon.end_task(open, ending, &origin)?)
     }
 }
 
@@ -96,25 +117,16 @@ impl Serve for StartRun {
         let workspace = daemon.workspace(&target)?;
         daemon.mask_pinned(&workspace, &env);
         let origin = client.origin()?;
-        if origin.actor.pid == 0 {
-            let cause =
-                "the daemon is in another PID namespace, and cannot tell who does what here";
-            return Err(
-                Error::new(Reason::NoSandbox, cause).hint("run `wardfs stop`, then try again")
-            );
-        } else if client.run.is_some() {
-            return Err(Error::new(Reason::BadUsage, "a connection serves one run"));
-        }
-        let workspace = daemon.workspace(&target)?;
+        let leader = Some(leader(&origin)?);
+        client.check_has_no_task()?;
         workspace
             .config()
             .root
             .iter()
             .try_for_each(|root| git::check_confinable(root.as_path()))?;
-        let options =
-            TaskOptions { agent, id, leader: Some(origin.actor.pid), fresh, sandbox, env };
+        let options = TaskOptions { agent, id, leader, is_program: false, fresh, sandbox, env };
         let Begun { open, variables, warnings } = daemon.start_task(workspace, options, &origin)?;
-        client.attend(open.clone());
+        client.attend(Attended::Own(open.clone()));
 
         let (config, seat) = (open.workspace.config(), open.seat.lock());
         let seat = seat.as_ref().ok_or_else(no_open_task)?;
@@ -153,7 +165,7 @@ fn writable_only(view: &ViewConfig) -> Option<Vec<String>> {
 
 impl Serve for WatchRun {
     fn serve(self, _: &Arc<Daemon>, client: &mut Client) -> Result<Option<String>> {
-        let open = client.run.clone().ok_or_else(no_open_task)?;
+        let Some(Attended::Own(open)) = client.task.clone() else { return Err(no_open_task()) };
         if !client.wait_for(&open.bell)? {
             open.stop("the daemon is stopping");
         }

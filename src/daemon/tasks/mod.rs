@@ -1,5 +1,6 @@
 //! What happens at the start and the end of every task, be it a `run` or one under a plain mount.
 
+mod attended;
 mod forks;
 mod policy;
 mod runs;
@@ -10,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+pub use self::attended::Attended;
 pub use self::runs::{RunMount, clear_leftovers};
 pub use self::summary::describe_start;
 
@@ -17,7 +19,7 @@ use self::policy::Unused;
 use self::runs::{RunMounts, Seat};
 use super::Daemon;
 use super::contract::Posted;
-use crate::api::{Environment, TaskSummary};
+use crate::api::{Environment, Results, TaskSummary};
 use crate::attribution::Lane;
 use crate::audit::Origin;
 use crate::config::{Agent, OnTaskEnd, SandboxMode};
@@ -65,9 +67,25 @@ pub struct TaskOptions {
     pub id: Option<String>,
     /// The process whose descendants a run's task is for.
     pub leader: Option<u32>,
+    /// The leader works in the mount itself, with no sandbox, and may lead other agents' tasks too.
+    pub is_program: bool,
     pub fresh: bool,
     pub sandbox: Option<SandboxMode>,
     pub env: Environment,
+}
+
+impl TaskOptions {
+    pub fn is_confined(&self) -> bool {
+        self.leader.is_some() && !self.is_program
+    }
+
+    fn lane(&self, agent: &str) -> Lane {
+        match self.leader {
+            Some(pid) if self.is_program => Lane::Program(pid, agent.to_owned()),
+            Some(pid) => Lane::Run(pid),
+            None => Lane::Agent(agent.to_owned()),
+        }
+    }
 }
 
 pub struct Begun {
@@ -82,6 +100,11 @@ impl OpenTask {
     pub fn stop(&self, reason: impl Into<String>) {
         self.stopped_for.get_or_init(|| reason.into());
         self.ringer.lock().take();
+    }
+
+    /// Whether `on_task_end` was to do something with these results, and could not.
+    pub fn has_missed_policy(&self, summary: &TaskSummary) -> bool {
+        !summary.failed && summary.outcome == Results::Kept && self.policy != OnTaskEnd::Keep
     }
 
     pub fn stopped_for(&self) -> Option<&str> {
@@ -137,7 +160,7 @@ impl Daemon {
         }
         let mut agent = workspace.config().agent_named(options.agent.as_deref())?;
         agent.sandbox.mode = options.sandbox.or(agent.sandbox.mode);
-        let lane = options.leader.map_or_else(|| Lane::Agent(agent.name.clone()), Lane::Run);
+        let lane = options.lane(&agent.name);
 
         let policy = workspace.config().lifecycle.on_task_end;
         if policy.forks() {

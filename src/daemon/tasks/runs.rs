@@ -12,7 +12,7 @@ use crate::attribution::Lane;
 use crate::audit::Origin;
 use crate::daemon::Daemon;
 use crate::daemon::agent::{AgentSocket, Grant};
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
 use crate::workspace::Workspace;
@@ -26,11 +26,20 @@ pub struct RunMount {
     pub dir: RawPath,
     daemon: Arc<Daemon>,
     mounter: Arc<Origin>,
+    /// Those that have a seat.
+    lanes: Mutex<Vec<Lane>>,
 }
 
 pub struct Seat {
     pub socket: AgentSocket,
     pub mount: Arc<RunMount>,
+    lane: Lane,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.mount.lanes.lock().retain(|lane| *lane != self.lane);
+    }
 }
 
 impl Daemon {
@@ -42,9 +51,19 @@ impl Daemon {
         origin: &Arc<Origin>,
     ) -> Result<Seat> {
         let mount = self.run_mount(workspace, agent, origin)?;
+        let mut lanes = mount.lanes.lock();
+        if lanes.contains(lane) {
+            let name = &workspace.identity.name;
+            let cause = format!("this process has a task of `{agent}` open in {name} already");
+            return Err(Error::new(Reason::BadUsage, cause)
+                .hint("their files could not be told apart: use another agent, or a fresh fork"));
+        }
         let (workspace, agent, lane) = (workspace.clone(), agent.to_owned(), lane.clone());
-        let (key, grant) = (unique_name(), Grant { workspace, agent, lane, is_frozen: false });
-        Ok(Seat { socket: AgentSocket::open(self, Path::new(&key), grant, false)?, mount })
+        let grant = Grant { workspace, agent, lane: lane.clone(), is_frozen: false };
+        let socket = AgentSocket::open(self, Path::new(&unique_name()), grant, false)?;
+        lanes.push(lane.clone());
+        drop(lanes);
+        Ok(Seat { socket, mount, lane })
     }
 
     /// The mount that an agent's sandboxes share. It lies in the store, which each of them covers.
@@ -64,7 +83,8 @@ impl Daemon {
         let dir = self.workspaces.store.home().run_mounts().join(unique_name());
         fs::create_dir_all(&dir)?;
         let dir = RawPath::from(&dir.canonicalize()?);
-        let mount = Arc::new(RunMount { dir, daemon: self.clone(), mounter: origin.clone() });
+        let (daemon, mounter) = (self.clone(), origin.clone());
+        let mount = Arc::new(RunMount { dir, daemon, mounter, lanes: Mutex::default() });
         let target = Target { workspace: Some(key.0.clone()), cwd: None };
         let (dir, agent) = (mount.dir.clone(), Some(key.1.clone()));
         self.mount_for(Mount { target, dir, agent, ..Mount::default() }, origin.clone(), true)?;

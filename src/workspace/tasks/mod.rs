@@ -122,7 +122,7 @@ impl State {
 
     fn check_room_for_task(&self, lane: &Lane) -> Result<()> {
         let open = Vec::from_iter(self.steps.in_lane(lane).filter(|open| open.is_task()));
-        let most = if matches!(lane, Lane::Run(_)) { MOST_NESTED } else { 1 };
+        let most = if lane.is_led() { MOST_NESTED } else { 1 };
         let Some(OpenStep { step, .. }) = open.get(most - 1) else { return Ok(()) };
         let id = step.task_id.as_deref().unwrap_or_default();
         let cause = format!("the task `{id}` of `{}` is still open", step.agent);

@@ -43,7 +43,10 @@ pub fn start(mut call: StartRun, context: &mut Context) -> Result<(Client, RunSt
 }
 
 /// What a workspace for this directory would be. None for a name that no file declares.
-fn declaration(name: Option<&str>, cwd: &Path) -> Result<Option<(WorkspaceConfig, Vec<String>)>> {
+pub fn declaration(
+    name: Option<&str>,
+    cwd: &Path,
+) -> Result<Option<(WorkspaceConfig, Vec<String>)>> {
     let top = git::checkout_top(cwd);
     let mut within =
         cwd.ancestors().take_while(|dir| dir.starts_with(top.as_deref().unwrap_or("/".as_ref())));
@@ -51,9 +54,24 @@ fn declaration(name: Option<&str>, cwd: &Path) -> Result<Option<(WorkspaceConfig
         within.find(|dir| is_users_own(&dir.join(FILE_NAME), *dir == cwd || top.is_some()));
     let dir = configured.or(top.as_deref()).unwrap_or(cwd);
     let from = (configured.is_none() && name.is_none()).then_some(dir);
-    let Loaded { mut workspaces, warnings } =
-        config::select(&Selection { name, from, file: None, cwd: dir })?;
+    let loaded = config::select(&Selection { name, from, file: None, cwd: dir })?;
+    let user_dir = env::home_dir().and_then(|dir| dir.canonicalize().ok()).unwrap_or("/".into());
+    let picked = pick(loaded, name, cwd)?;
+    if from.is_some_and(|root| user_dir.starts_with(root)) {
+        let cause = format!("{} holds the whole home directory", RawPath::from(dir));
+        return Err(Error::new(Reason::BadUsage, cause).hint(
+            "change to a project's directory, or import it all with `wardfs create --from`",
+        ));
+    }
+    Ok(picked)
+}
 
+/// The one that is declared with this name, else the only one, else the one whose root holds `cwd`.
+pub fn pick(
+    Loaded { mut workspaces, warnings }: Loaded,
+    name: Option<&str>,
+    cwd: &Path,
+) -> Result<Option<(WorkspaceConfig, Vec<String>)>> {
     if name.is_some() {
         let declared = |config: &WorkspaceConfig| config.source.as_ref()?.name.clone();
         workspaces.retain(|config| declared(config).as_deref() == name);
@@ -69,13 +87,6 @@ fn declaration(name: Option<&str>, cwd: &Path) -> Result<Option<(WorkspaceConfig
             .hint(format!("pick one with -w: {}", names.join(", ")))
             .detail("candidates", names));
     };
-    let user_dir = env::home_dir().and_then(|dir| dir.canonicalize().ok()).unwrap_or("/".into());
-    if from.is_some_and(|root| user_dir.starts_with(root)) {
-        let cause = format!("{} holds the whole home directory", RawPath::from(dir));
-        return Err(Error::new(Reason::BadUsage, cause).hint(
-            "change to a project's directory, or import it all with `wardfs create --from`",
-        ));
-    }
     Ok(Some((config, warnings)))
 }
 
@@ -87,7 +98,7 @@ fn is_users_own(file: &Path, is_in_project: bool) -> bool {
 }
 
 /// Returns its id. Another run may be importing it, or another directory may have its name.
-fn find_or_create(
+pub fn find_or_create(
     mut config: WorkspaceConfig,
     warnings: &[String],
     client: &mut Client,

@@ -1,6 +1,6 @@
 //! `wardfs run`
 
-mod first_use;
+pub mod first_use;
 mod opening;
 mod syncing;
 
@@ -103,7 +103,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         opening::print(&started, context)?;
         syncer = args.sync_every.map(|every| Syncer::start(&home, &started, every)).transpose()?;
         sandbox.run(
-            [variables(&started), launch.variables.clone()].concat(),
+            [started.variables.clone(), started.task.variables(), launch.variables.clone()]
+                .concat(),
             started.time_limit,
             &signals,
         )
@@ -174,15 +175,6 @@ fn prepare(
     };
     let confinement = Confinement { config, home, mount, root, dir, socket, lent: &launch.lent };
     Ok((Supervised::prepare(&confinement, &launch.words)?, launch))
-}
-
-fn variables(RunStarted { task, variables, .. }: &RunStarted) -> Vec<(String, String)> {
-    let own = [
-        ("WARDFS_WORKSPACE", &task.workspace),
-        ("WARDFS_AGENT", &task.agent),
-        ("WARDFS_TASK", &task.task_id),
-    ];
-    variables.iter().cloned().chain(own.map(|(name, value)| (name.into(), value.clone()))).collect()
 }
 
 /// Keeps the connection for as long as the process lives: the daemon takes its end for that of `run`.

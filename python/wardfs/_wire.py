@@ -1,0 +1,174 @@
+"""One kept connection to a daemon's socket. `src/api/wire.rs` defines the frames."""
+
+import json
+import os
+import socket
+import struct
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._errors import WardfsError, failure, received
+
+VERSION = "0.1.0"
+
+_HEADER = struct.Struct("<cI")
+_TRIES = 5
+
+
+@dataclass
+class Answer:
+    reply: Any = None
+    items: list[Any] = field(default_factory=list)
+    blocks: list[bytes] = field(default_factory=list)
+
+
+class _UnservedError(Exception):
+    """The daemon closed the connection without acting on the request."""
+
+
+class Connection:
+    """Threads take turns, and a forked child connects anew."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        # Starts a daemon in the place of one that has gone.
+        self.revive: Callable[[], object] | None = None
+        # Set once it holds a task, which no other connection could stand in for.
+        self.is_irreplaceable = False
+        self._socket: socket.socket | None = None
+        self._is_in_step = False
+        self._closed_because: str | None = None
+        self._lock = threading.Lock()
+        _ALL.add(self)
+
+    def __del__(self) -> None:
+        self._forget()
+
+    def call(self, stage: str, name: str, /, **members: object) -> Answer:
+        request = {"version": VERSION, "request": {"call": name, **members}}
+        try:
+            body = json.dumps(request, ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:
+            text = ascii(error.object[error.start : error.end])
+            raise failure("bad_usage", stage, f"an argument holds {text}; give UTF-8") from None
+        frame = _HEADER.pack(b"Q", len(body)) + body
+        with self._lock:
+            self.check_is_open(stage)
+            try:
+                for _ in range(_TRIES):
+                    with suppress(_UnservedError):
+                        return self._exchange(frame, stage)
+                raise ConnectionResetError("it reads no request")
+            except OSError as error:
+                # A signal's handler may raise one too, such as TimeoutError.
+                if error.errno is None and not isinstance(error, ConnectionError):
+                    raise
+                message = f"cannot reach the daemon at {self.path}: {error.strerror or error}"
+                hint = "check the path: an agent socket ends with its task or mount"
+                hint = "try again" if self.revive or self.is_irreplaceable else hint
+                raise failure("daemon_unavailable", stage, f"{message}; {hint}") from error
+
+    def check_is_open(self, stage: str) -> None:
+        if self._closed_because:
+            raise failure("bad_usage", stage, self._closed_because)
+
+    def close(self, because: str) -> None:
+        with self._lock:
+            self._closed_because = because
+            self._hang_up()
+
+    def _exchange(self, frame: bytes, stage: str) -> Answer:
+        peer = self._socket if self._socket and self._is_in_step else self._connect()
+        # An interrupt leaves this false, so that the next call is not given this one's answer.
+        self._is_in_step = False
+        # The daemon may have said why it stopped reading.
+        was_sent = False
+        with suppress(ConnectionError):
+            peer.sendall(frame, socket.MSG_NOSIGNAL)
+            was_sent = True
+        answer, is_first = Answer(), True
+        with peer.makefile("rb") as frames:
+            while True:
+                try:
+                    header = frames.read(_HEADER.size)
+                except ConnectionResetError:
+                    if is_first:
+                        raise _UnservedError from None
+                    raise
+                if not header and is_first and not was_sent:
+                    raise _UnservedError
+                tag, length = _HEADER.unpack(_whole(header, _HEADER.size))
+                body, is_first = _whole(frames.read(length), length), False
+                if tag == b"I":
+                    answer.items.append(json.loads(body))
+                elif tag == b"B":
+                    answer.blocks.append(body)
+                else:
+                    break
+        if tag == b"R":
+            answer.reply, self._is_in_step = json.loads(body), True
+            return answer
+        raise self._refusal(json.loads(body)["error"], stage)
+
+    def _refusal(self, error: dict[str, Any], stage: str) -> WardfsError | _UnservedError:
+        self._is_in_step = "send_again" not in error["details"]
+        return received(error, stage) if self._is_in_step else _UnservedError()
+
+    def _connect(self) -> socket.socket:
+        self._hang_up()
+        if self.is_irreplaceable:
+            raise ConnectionResetError("it has hung up, and what had been written is kept")
+        if self.revive:
+            self.revive()
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(None)
+        # An address holds only 107 bytes.
+        place = os.open(self.path, os.O_PATH)
+        try:
+            self._socket.connect(f"/proc/self/fd/{place}")
+        finally:
+            os.close(place)
+        return self._socket
+
+    def _hang_up(self) -> None:
+        """Waits for the daemon to finish, so that no later call overtakes an interrupted one."""
+        self._is_in_step = False
+        try:
+            if self._socket:
+                with suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_WR)
+                    while self._socket.recv(1 << 16):
+                        pass
+        finally:
+            self._forget()
+
+    def _forget(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+
+
+def _whole(data: bytes, length: int) -> bytes:
+    if len(data) < length:
+        raise ConnectionAbortedError("it ended before it had answered")
+    return data
+
+
+_ALL: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _leave_to_parent() -> None:
+    """A child's copy of a connection would steal answers, and keep a dead parent's task open."""
+    for connection in _ALL:
+        connection._lock = threading.Lock()
+        # Another thread's reader may hold the socket, which would put off a plain close.
+        if connection._socket and connection._socket.fileno() >= 0:
+            os.close(connection._socket.detach())
+        connection._socket = None
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
