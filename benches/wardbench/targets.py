@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, RESTIC, SANDFS, WARDFS
 from .results import Results
-from .suites import audit, console, contracts, files, fleet, footprint, growth, hooks, workflow
-from .suites import sdk
+from .suites import audit, console, contracts, files, fleet, footprint, growth, hooks, sdk, workflow
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.

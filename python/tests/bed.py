@@ -1,6 +1,7 @@
 """A store and a project for each test, which fails if it leaves a mount behind."""
 
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -51,13 +52,14 @@ class Bed(unittest.TestCase):
         own = {"WARDFS_HOME": str(self.home), "XDG_CONFIG_HOME": str(self.dir)}
         self.enterContext(mock.patch.dict(os.environ, kept | own, clear=True))
         self.enterContext(chdir(self.root))
+        self.enterContext(mock.patch.object(logging, "lastResort", logging.NullHandler()))
         self.addCleanup(self.stop_daemon)
         self.client = self.enterContext(Client())
 
     def stop_daemon(self) -> None:
         left = self.mounts()
         for path in left:
-            subprocess.run([WARDFS, "unmount", "--lazy", path], timeout=PATIENCE)
+            subprocess.run([WARDFS, "unmount", "--lazy", path], check=False, timeout=PATIENCE)
         self.wardfs("stop")
         self.assertEqual(left, [])
 
@@ -69,7 +71,7 @@ class Bed(unittest.TestCase):
         return [path for line in table if (path := line.split()[4]).startswith(f"{self.dir}/")]
 
     def command(self, *words: str | Path, status: int = 0) -> str:
-        done = subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(words, capture_output=True, text=True, check=False, timeout=PATIENCE)
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done.stdout
 

@@ -99,7 +99,9 @@ class Connecting(Bed):
 
     def test_inside_a_run(self) -> None:
         self.configure(f"sandbox: {{readable: [{sys.prefix}, {sys.base_prefix}]}}")
-        script = '"$0" -c "$1" "$3" && "$0" -c "$2" && until "$4" log --type task_end | grep -q away'
+        script = (
+            '"$0" -c "$1" "$3" && "$0" -c "$2" && until "$4" log --type task_end | grep -q away'
+        )
         words = ("sh", "-c", f"{script}; do :; done", sys.executable, INSIDE, KILLED_INSIDE)
         self.wardfs("run", "--agent=a", "--task=run", "--", *words, self.root, WARDFS)
         ends = [(it.task_id, it.payload["failed"]) for it in self.events("task_end")]

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -100,8 +101,9 @@ with wardfs.Client().mount() as ws:
             self.command(sys.executable, "-c", other + "  ws.resolve('other').touch()")
             with self.assertRaisesRegex(UsageError, "open in sales"), self.client.mount(agent="a"):
                 self.fail()
-            script = 'cd "$0"; (while kill -0 $$; do sleep 0.01; done; : > orphan) &'
-            self.command("sh", "-c", script, a.root)
+            script = 'cd "$0"; (while kill -0 $$; do sleep 0.01; done; : > orphan) 2>&- &'
+            subprocess.run(["sh", "-c", script, a.root], check=True)
+            self.wait_until((a.root / "orphan").exists)
         made = {it.path: it.task_id for it in self.events("create")}
         self.assertEqual(made, {"a": "a", "b": "b", "other": "other", "orphan": "a"})
 

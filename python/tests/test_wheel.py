@@ -43,7 +43,8 @@ class Wheel(Bed):
         self.assertEqual(self.wardfs("show", "green:drafts/q.md"), "quote")
         self.assertFalse((self.root / "drafts/q.md").exists())
         step = self.client.workspace().log(tool="send_quote")
-        self.assertEqual([it.type for it in step], ["tool_call", "unlink", "tool_result"])
+        kinds = ["tool_call", "unlink", "snapshot", "tool_result"]
+        self.assertEqual([it.type for it in step], kinds)
         self.assertEqual({(it.actor.agent, it.step) for it in step}, {("a", step[0].step)})
         self.assertEqual(step[0].payload["args"], {"to": "x"})
         self.assertEqual([it.payload["failed"] for it in self.events("task_end")], [False])

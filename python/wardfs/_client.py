@@ -37,7 +37,7 @@ class Client:
         path = decode_path(program.ask("connect", "socket")) if socket is None else socket
         self._link = Link(_absolute(path), program)
         self._config = None if config is None else _absolute(config)
-        self._declared: dict[str | None, str] = {}
+        self._declared: dict[str, str] = {}
         if self._config and self._link.is_agents:
             message = "an agent socket has its workspace's configuration; leave `config` out"
             raise failure("bad_usage", "connect", message)
@@ -124,14 +124,16 @@ class Client:
         try:
             return act({"cwd": encode_path(os.getcwd())} if name is None else {"workspace": name})
         except UsageError as error:
-            if error.reason_code != "unknown_workspace" or not (name or may_import and name is None):
+            if error.reason_code != "unknown_workspace" or not (
+                name or may_import and name is None
+            ):
                 raise
             if not (made := self._declare(name, error.stage)):
                 raise
         return act({"workspace": made})
 
     def _at_declared(self, name: str | None, act: Callable[[dict[str, str]], T]) -> T:
-        if known := self._declared.get(name):
+        if name and (known := self._declared.get(name)):
             try:
                 return act({"workspace": known})
             except UsageError as error:
@@ -141,7 +143,8 @@ class Client:
         if not (known := self._declare(name, "create", f"--config={self._config}")):
             message = f"{self._config} declares no workspace named {name!r}; use `Client()` for it"
             raise failure("unknown_workspace", "create", message)
-        self._declared[name] = known
+        if name:
+            self._declared[name] = known
         return act({"workspace": known})
 
     def _declare(self, name: str | None, stage: str, *words: str) -> str | None:

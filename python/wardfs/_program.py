@@ -44,6 +44,7 @@ class Program:
             env={**os.environ, **self.variables},
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            check=False,
         )
         said = done.stderr.decode(errors="replace").splitlines()
         for line in said:

@@ -157,7 +157,8 @@ class Event:
 
 
 def load(kind: type[T], members: dict[str, Any]) -> T:
-    return kind(**{name: read(members.get(name)) for name, read in _readers(kind)})
+    plain: type = kind
+    return kind(**{name: read(members.get(name)) for name, read in _readers(plain)})
 
 
 @cache

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -50,6 +50,6 @@ def as_json(value: object, around: tuple[int, ...] = ()) -> object:
         value = {it.name: getattr(value, it.name) for it in dataclasses.fields(value) if it.repr}
     if isinstance(value, Mapping):
         return {as_text(str(key)): as_json(member, around) for key, member in value.items()}
-    if isinstance(value, list | tuple | Set):
+    if isinstance(value, list | tuple | set | frozenset):
         return [as_json(item, around) for item in value]
     return as_text(repr(value))
