@@ -80,6 +80,12 @@ class Files(Bed):
             self.assertRaises(NotAllowedError, ws.restore, before)
             self.assertIn(before, [it.id for it in ws.snapshots() if it.pinned])
 
+    def test_a_patch_of_many_blocks_comes_whole(self) -> None:
+        lines = [f"{number}\n" for number in range(100_000)]
+        with self.client.mount() as ws:
+            ws.resolve("long").write_text("".join(lines))
+            self.assertTrue(str(ws.diff()).endswith("".join(f"+{line}" for line in lines)))
+
     def test_a_conflict_raises_until_a_side_is_preferred(self) -> None:
         sales = self.client.workspace("sales")
         fork = sales.fork("trial")

@@ -63,6 +63,12 @@ class Steps(Bed):
             {it.parent_event_id: it.payload["result"] for it in results},
         )
 
+    def test_a_step_needs_no_mount_where_agents_are_declared(self) -> None:
+        self.configure("agents: {a: {}, b: {}}")
+        with self.client.workspace("sales").step("think") as step:
+            step.result = 42
+        self.assertEqual([it.payload["result"] for it in self.events("tool_result")], [42])
+
     def test_a_subprocess_belongs_to_the_step_whose_variables_it_has(self) -> None:
         with self.client.mount() as ws, ws.step("first") as first, ws.step("second"):
             variables = [f"{key}={value}" for key, value in (ws.env | first.env).items()]

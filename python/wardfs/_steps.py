@@ -1,6 +1,5 @@
 """Prompts, model calls and tool calls, on the record."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 
 from ._errors import UsageError, WardfsError, describe, is_failure, red
 from ._link import Link
-from ._values import as_json
+from ._values import as_json, to_json
 
 # The steps that this thread or coroutine is in, outermost first, with their workspaces' ids.
 _AROUND: ContextVar[tuple[tuple[str, int], ...]] = ContextVar("wardfs steps", default=())
@@ -78,11 +77,11 @@ class Recorder:
         While the contract is red, the body does not run, and `ContractError` is raised.
         """
         named = {"tool": tool, "call_id": call_id or f"py-{os.urandom(8).hex()}"}
-        verdict = self._link.call("step", "red_now", target=self._target).reply
-        step, around = Step(named["call_id"], 0), _AROUND.get()
+        step, around, verdict = Step(named["call_id"], 0), _AROUND.get(), None
         try:
-            call = named | _given(args=args)
-            step.seq = self._append("step", "tool_call", call, parent_event_id=self._cause())
+            line = _line("tool_call", named | _given(args=args), parent_event_id=self._cause())
+            started = self._link.call("step", "start_step", target=self._target, lines=line).reply
+            step.seq, verdict = started["seq"], started["red"]
             _AROUND.set((*around, (self.id, step.seq)))
             if verdict:
                 raise red("step", verdict)
@@ -117,10 +116,13 @@ class Recorder:
         return next(inner, self._prompt)
 
     def _append(self, stage: str, type: str, payload: object, **members: object) -> int:
-        event = as_json(_given(type=type, payload=payload, **members))
-        line = json.dumps(event, ensure_ascii=False)
+        line = _line(type, payload, **members)
         seq: int = self._link.call(stage, "append", target=self._target, lines=line).reply["seq"]
         return seq
+
+
+def _line(type: str, payload: object, **members: object) -> str:
+    return to_json(as_json(_given(type=type, payload=payload, **members)))
 
 
 def _given(**members: object) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """Python's values as the daemon takes them."""
 
 import dataclasses
+import json
 import math
 import os
 import re
@@ -12,6 +13,8 @@ AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _ESCAPED = re.compile("[%\udc80-\udcff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_DEPTH = 48
+
+to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def encode_path(path: AnyPath) -> str:

@@ -12,10 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._errors import WardfsError, failure, received
+from ._values import to_json
 
 VERSION = "0.1.0"
 
 _HEADER = struct.Struct("<cI")
+_BLOCK = 1 << 16
 _TRIES = 5
 
 
@@ -51,7 +53,7 @@ class Connection:
     def call(self, stage: str, name: str, /, **members: object) -> Answer:
         request = {"version": VERSION, "request": {"call": name, **members}}
         try:
-            body = json.dumps(request, ensure_ascii=False).encode()
+            body = to_json(request).encode()
         except UnicodeEncodeError as error:
             text = ascii(error.object[error.start : error.end])
             raise failure("bad_usage", stage, f"an argument holds {text}; give UTF-8") from None
@@ -85,30 +87,16 @@ class Connection:
         peer = self._socket if self._socket and self._is_in_step else self._connect()
         # An interrupt leaves this false, so that the next call is not given this one's answer.
         self._is_in_step = False
-        # The daemon may have said why it stopped reading.
-        was_sent = False
-        with suppress(ConnectionError):
-            peer.sendall(frame, socket.MSG_NOSIGNAL)
-            was_sent = True
-        answer, is_first = Answer(), True
-        with peer.makefile("rb") as frames:
-            while True:
-                try:
-                    header = frames.read(_HEADER.size)
-                except ConnectionResetError:
-                    if is_first:
-                        raise _UnservedError from None
-                    raise
-                if not header and is_first and not was_sent:
-                    raise _UnservedError
-                tag, length = _HEADER.unpack(_whole(header, _HEADER.size))
-                body, is_first = _whole(frames.read(length), length), False
-                if tag == b"I":
-                    answer.items.append(json.loads(body))
-                elif tag == b"B":
-                    answer.blocks.append(body)
-                else:
-                    break
+        unread, answer = _deliver(peer, frame), Answer()
+        while True:
+            tag, length = _HEADER.unpack(_take(peer, unread, _HEADER.size))
+            body = _take(peer, unread, length)
+            if tag == b"I":
+                answer.items.append(json.loads(body))
+            elif tag == b"B":
+                answer.blocks.append(body)
+            else:
+                break
         if tag == b"R":
             answer.reply, self._is_in_step = json.loads(body), True
             return answer
@@ -141,7 +129,7 @@ class Connection:
             if self._socket:
                 with suppress(OSError):
                     self._socket.shutdown(socket.SHUT_WR)
-                    while self._socket.recv(1 << 16):
+                    while self._socket.recv(_BLOCK):
                         pass
         finally:
             self._forget()
@@ -152,10 +140,27 @@ class Connection:
         self._socket = None
 
 
-def _whole(data: bytes, length: int) -> bytes:
-    if len(data) < length:
-        raise ConnectionAbortedError("it ended before it had answered")
-    return data
+def _deliver(peer: socket.socket, frame: bytes) -> bytearray:
+    """Returns the start of the answer. The kernel reports a request left unread as a reset."""
+    was_sent = False
+    # The daemon may have said why it stopped reading.
+    with suppress(ConnectionError):
+        peer.sendall(frame, socket.MSG_NOSIGNAL)
+        was_sent = True
+    with suppress(ConnectionResetError):
+        if (start := peer.recv(_BLOCK)) or was_sent:
+            return bytearray(start)
+    raise _UnservedError
+
+
+def _take(peer: socket.socket, unread: bytearray, length: int) -> bytes:
+    while len(unread) < length:
+        if not (more := peer.recv(_BLOCK)):
+            raise ConnectionAbortedError("it ended before it had answered")
+        unread += more
+    taken = bytes(unread[:length])
+    del unread[:length]
+    return taken
 
 
 _ALL: weakref.WeakSet[Connection] = weakref.WeakSet()
@@ -165,10 +170,7 @@ def _leave_to_parent() -> None:
     """A child's copy of a connection would steal answers, and keep a dead parent's task open."""
     for connection in _ALL:
         connection._lock = threading.Lock()
-        # Another thread's reader may hold the socket, which would put off a plain close.
-        if connection._socket and connection._socket.fileno() >= 0:
-            os.close(connection._socket.detach())
-        connection._socket = None
+        connection._forget()
 
 
 os.register_at_fork(after_in_child=_leave_to_parent)

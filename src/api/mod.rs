@@ -66,6 +66,7 @@ requests! {
     Declared,
     Enter,
     Leave,
+    StartStep,
     Resolve,
     // Views
     Explain,

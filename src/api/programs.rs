@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Target, TaskStarted, TaskSummary};
+use super::{Environment, Target, TaskStarted, TaskSummary, Verdict};
 use crate::config::WorkspaceConfig;
 use crate::path::RawPath;
 use crate::workspace::tasks::Ending;
@@ -27,6 +27,9 @@ calls! {
 
     /// On the connection of `Enter`.
     Leave { ending: Ending } -> (), Left;
+
+    /// `RedNow`, then `Append` of a tool call, in one round trip.
+    StartStep { target: Target, lines: String } -> (), StepStarted;
 
     /// On an agent socket: where a path leads from the workspace's top, through any symlinks.
     /// One that leaves the view is refused, and that is recorded.
@@ -67,4 +70,11 @@ pub struct Entered {
 pub struct Left {
     pub summary: TaskSummary,
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepStarted {
+    pub seq: Option<u64>,
+    /// Why the call must not go ahead.
+    pub red: Option<Verdict>,
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::tasks::{as_seen_by, leader, no_open_task, start_in_place};
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{
-    Declared, Enter, Entered, Greeting, Hello, Leave, Left, Resolve, StartTask, Target,
+    Append, Declared, Enter, Entered, Greeting, Hello, Leave, Left, Resolve, StartStep, StartTask,
+    StepStarted, Target,
 };
 use crate::daemon::agent::refusal;
 use crate::daemon::tasks::{Attended, Begun, TaskOptions, describe_start};
@@ -101,6 +102,20 @@ impl Serve for Leave {
         let warning = format!("the results of task {} are {}", summary.task_id, summary.results);
         let warnings = Vec::from_iter(is_missed.then_some(warning));
         Ok(Left { summary: as_seen_by(client, summary)?, warnings })
+    }
+}
+
+impl Serve for StartStep {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target)
+    }
+
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<StepStarted> {
+        let Self { target, lines } = self;
+        let workspace = daemon.workspace(&target)?;
+        let red = daemon.red_now(&workspace, &daemon.agent_served(&workspace, client)?)?;
+        let seq = Append { target, lines, ..Append::default() }.serve(daemon, client)?.seq;
+        Ok(StepStarted { seq, red })
     }
 }
 
