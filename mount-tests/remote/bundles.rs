@@ -74,6 +74,7 @@ fn a_damaged_cut_or_locked_bundle_is_refused_and_changes_nothing() {
     b.sh(r"printf '\xef\xbb\xbf' > $HOME/key; sed 's/$/\r/' $SHARED/key >> $HOME/key");
     b.sh("WARDFS_KEY_FILE=$HOME/key wardfs unbundle $SHARED/sealed");
     b.assert_same_as(&a);
+    a.fails("bundle -", 2, "standard output");
     a.fails("bundle noise", 2, "something else is there");
     a.fails("keygen $SHARED/key", 3, "exists");
 }

@@ -1,11 +1,12 @@
 //! Two machines that take turns, or do not, through a directory.
 
 use super::{Machine, sandboxes};
+use crate::harness::Sandbox;
 
-const PUSH: &str = "push file://$SHARED/remote";
-const PULL: &str = "pull file://$SHARED/remote";
+pub const PUSH: &str = "push file://$SHARED/remote";
+pub const PULL: &str = "pull file://$SHARED/remote";
 
-fn start([a, b]: [&Machine; 2]) {
+pub fn start([a, b]: [&Machine; 2]) {
     a.sandbox.create("seq 20 > list; mkdir dir; echo old > dir/file");
     a.json(PUSH);
     b.sh("seq 20 > list; mkdir dir; echo old > dir/file");
@@ -48,7 +49,7 @@ fn a_line_that_has_diverged_arrives_as_a_fork_and_merges_both_ways() {
     b.work("sed -i 20s/.*/last/ list");
     b.sh("wardfs gc");
     let before = b.tree("");
-    b.fails(PUSH, 1, "brings that line as a fork");
+    b.fails(PUSH, 1, "run `wardfs pull`");
     assert_eq!(b.json(PULL)["fork"], "demo-pulled");
     b.tree("").assert_eq(&before);
     assert!(b.sh("wardfs -w demo-pulled show theirs:list").starts_with("first\n"));
@@ -63,12 +64,92 @@ fn a_line_that_has_diverged_arrives_as_a_fork_and_merges_both_ways() {
     assert_eq!(b.json(PULL)["outcome"], "up_to_date");
     assert_eq!(b.json(PUSH)["outcome"], "sent");
 
-    assert_eq!(a.json(PULL)["outcome"], "forked");
-    a.sh("wardfs merge demo-pulled");
+    assert_eq!(a.json(PULL)["outcome"], "followed");
     a.tree("").without_times().assert_eq(&b.tree("").without_times());
     assert_eq!(a.work("sed -n '1p;$p' list; ls"), "again\nlast\na\na2\nlist\n");
     a.assert_sound();
     b.assert_sound();
+}
+
+#[test]
+fn a_line_is_merged_from_its_last_merged_head_though_that_fork_is_gone() {
+    let sandboxes = sandboxes();
+    let [a, b] = Machine::pair(&sandboxes);
+    start([&a, &b]);
+    b.work("echo b > b");
+    for edit in ["echo draft > draft; echo 1 > count", "rm draft; echo 2 > count"] {
+        a.work(edit);
+        a.json(PUSH);
+        assert_eq!(b.json(PULL)["fork"], "demo-pulled");
+        b.sh("wardfs merge demo-pulled; wardfs -w demo-pulled destroy");
+    }
+    assert_eq!(b.work("ls; cat count"), "b\ncount\ndir\nlist\n2\n");
+}
+
+#[test]
+fn a_line_with_nothing_to_merge_does_not_hold_up_a_push() {
+    let sandboxes = sandboxes();
+    let [a, b] = Machine::pair(&sandboxes);
+    start([&a, &b]);
+    a.sh(&format!("wardfs snapshot; wardfs {PUSH}"));
+    b.json(PULL);
+    a.sh(&format!("wardfs snapshot; wardfs {PUSH}"));
+    b.work("echo b > b");
+    b.sh(&format!("wardfs {PULL}; wardfs -w demo-pulled destroy --force"));
+    assert_eq!(b.json(PUSH)["outcome"], "sent");
+}
+
+#[test]
+fn a_line_is_merged_from_the_last_shared_state_though_that_is_no_longer_kept() {
+    let sandboxes = sandboxes();
+    let [a, b] = Machine::pair(&sandboxes);
+    start([&a, &b]);
+    a.work("echo draft > draft");
+    a.json(PUSH);
+    b.json(PULL);
+    b.work("rm draft");
+    b.json(PUSH);
+    for _ in 0..4 {
+        a.work("echo a >> a; wardfs bundle $SHARED/x");
+    }
+    a.sh(&format!("wardfs archive; wardfs revive; wardfs {PULL}; wardfs merge demo-pulled"));
+    assert_eq!(a.work("ls"), "a\ndir\nlist\n");
+}
+
+#[test]
+fn work_that_comes_back_by_way_of_a_third_machine_is_known_as_merged() {
+    let (sandboxes, third) = (sandboxes(), Sandbox::new());
+    let [a, b] = Machine::pair(&sandboxes);
+    let c = Machine { sandbox: &third, setup: a.setup.clone() };
+    start([&a, &b]);
+    c.json(PULL);
+    a.work("echo draft > draft");
+    a.json(PUSH);
+    for (machine, name, then) in [(&b, "b", "true"), (&c, "c", "rm draft")] {
+        machine.work(&format!("echo new > {name}"));
+        machine.sh(&format!("wardfs {PULL}; wardfs merge demo-pulled"));
+        machine.work(then);
+        machine.json(PUSH);
+    }
+    a.work("echo new > a");
+    a.sh(&format!("wardfs {PULL}; wardfs merge demo-pulled"));
+    assert_eq!(a.work("ls"), "a\nb\nc\ndir\nlist\n");
+}
+
+#[test]
+fn a_push_to_a_second_remote_carries_this_machines_base() {
+    let (sandboxes, third) = (sandboxes(), Sandbox::new());
+    let [a, b] = Machine::pair(&sandboxes);
+    let c = Machine { sandbox: &third, setup: a.setup.clone() };
+    start([&a, &b]);
+    for (edit, remotes) in [("one", "remote second"), ("two", "remote")] {
+        a.work(&format!("echo new > {edit}"));
+        a.sh(&format!("wardfs apply; for it in {remotes}; do wardfs push $SHARED/$it; done"));
+        b.json(PULL);
+    }
+    b.json("push $SHARED/second");
+    c.json("pull $SHARED/second");
+    assert_eq!(c.sh("wardfs diff --name-status"), b.sh("wardfs diff --name-status"));
 }
 
 #[test]
@@ -103,7 +184,9 @@ fn an_archive_goes_to_a_remote_and_comes_back_after_it_is_destroyed() {
     let [a, b] = Machine::pair(&sandboxes);
     a.sandbox.create("echo old > file");
     a.work("echo new > file; wardfs snapshot done");
-    a.fails("archive --to ftp://nowhere", 2, "no kind of remote");
+    for url in ["ftp://nowhere", "s3:/bucket/x", "user@host:dir"] {
+        a.fails(&format!("archive --to {url}"), 2, "no kind of remote");
+    }
     assert_eq!(a.json("status")["state"], "active");
     assert_eq!(a.json("archive --to $SHARED/remote")["pushed"]["outcome"], "sent");
     assert_eq!(b.json(PULL)["state"], "archived");

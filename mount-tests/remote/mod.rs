@@ -1,6 +1,7 @@
 //! Bundles and remotes, between two stores that stand for two machines.
 
 mod bundles;
+mod following;
 mod lines;
 mod proxy;
 mod s3;

@@ -1,3 +1,4 @@
+use super::lines::start;
 use super::{Machine, everything_in, sandboxes};
 
 /// Too short and varied for compression to hide them.
@@ -40,12 +41,49 @@ fn secrets_stay_behind_under_every_name_and_are_never_taken_for_deleted() {
 }
 
 #[test]
+fn a_secret_that_a_diverged_line_withheld_is_not_deleted_when_that_line_comes_back() {
+    let sandboxes = sandboxes();
+    let [a, b] = Machine::pair(&sandboxes);
+    start([&a, &b]);
+    b.sh("echo K=q7Zp1 > .env; wardfs sync; wardfs push $SHARED/remote");
+    a.work("echo a > a");
+    a.sh("wardfs pull $SHARED/remote; wardfs merge demo-pulled; wardfs push $SHARED/remote");
+    b.work("echo b > b");
+    b.sh("wardfs pull $SHARED/remote; wardfs merge demo-pulled; wardfs apply");
+    assert_eq!(b.sh("cat a b .env"), "a\nb\nK=q7Zp1\n");
+}
+
+#[test]
+fn what_a_sender_hides_stays_hidden_after_a_merge_and_under_a_changed_configuration() {
+    let sandboxes = sandboxes();
+    let [a, b] = Machine::pair(&sandboxes);
+    let declare = |hidden| {
+        format!("echo 'workspace: {{name: demo, exclude: [wardfs.yaml], {hidden}}}' > wardfs.yaml")
+    };
+    a.sh(&declare("agents: {one: {view: {hidden: [./first]}}}"));
+    a.sh("echo 1 > first; wardfs create --from .; wardfs push $SHARED/remote --with-secrets");
+    b.sh(&declare("version: one"));
+    b.sh("echo 1 > first; wardfs pull $SHARED/remote --root .");
+    b.work("fails cat first; echo b > b");
+
+    a.sh(&declare("view: {hidden: [./first, ./second]}"));
+    a.sh("echo 2 > second; wardfs run -- true; wardfs push $SHARED/remote --with-secrets");
+    b.sh("wardfs pull $SHARED/remote; wardfs merge demo-pulled");
+    b.sh(&declare("version: two"));
+    assert_eq!(b.sh("wardfs run -- ls"), "b\n");
+    assert_eq!(b.json("bundle $SHARED/x")["withheld"], serde_json::json!(["first", "second"]));
+}
+
+#[test]
 fn secrets_travel_when_asked_for_and_stay_hidden() {
     let sandboxes = sandboxes();
     let [a, b] = Machine::pair(&sandboxes);
     create(&a);
-    a.sh("wardfs push $SHARED/remote; wardfs push $SHARED/remote --with-secrets");
-    b.sh("wardfs pull $SHARED/remote");
+    let withheld = a.json("push $SHARED/remote")["withheld"].take();
+    b.json("pull $SHARED/remote");
+    a.json("push $SHARED/remote --with-secrets");
+    assert_eq!(b.json("pull $SHARED/remote")["withheld"], withheld);
+    b.sh("wardfs destroy --purge; wardfs pull $SHARED/remote");
     b.assert_same_as(&a);
     b.work("fails cat app/.env; fails ls private");
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Phase, Target};
+use crate::audit::Head;
 use crate::config::WorkspaceConfig;
 use crate::path::RawPath;
 use crate::store::Seq;
@@ -16,6 +17,8 @@ calls! {
         target: Target,
         /// In hex: the manifest that the destination has, to go on from.
         previous: Option<String>,
+        /// In hex: its last one of this chain, if `previous` is not.
+        earlier: Option<String>,
         with_secrets: bool,
         record_only: bool,
     } -> u64, Emitted;
@@ -38,6 +41,8 @@ pub struct Descent {
     pub id: String,
     /// The id of the workspace that it descends from, which may be its own.
     pub family: String,
+    /// The last heads that it sent or received.
+    pub shared: Vec<Head>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,8 +67,10 @@ pub struct Received {
     pub state: Phase,
     /// Where a line that has diverged is.
     pub fork: Option<String>,
+    /// The file with the events of that line.
+    pub events: Option<RawPath>,
     pub root: Option<RawPath>,
-    /// The paths that the sender kept to itself.
+    /// The paths that this sender or an earlier one kept to itself.
     pub withheld: Vec<RawPath>,
     /// The sender's settings that do not apply here.
     pub left_out: Vec<String>,
@@ -77,5 +84,7 @@ pub enum Arrived {
     Created,
     Updated,
     UpToDate,
+    /// The chains have diverged, but no file had changed here.
+    Followed,
     Forked,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::beside::payloads_dir;
 use super::chain::{Chain, Linked};
 use super::event::{Event, Head, Identity, Origin};
 use super::filter::Filter;
+use super::json::Encoder;
 use super::keys::PublicKey;
 use super::proof::{Anchors, Verdict};
 use super::reader::{MAX_SEQ, Order, Reader};
@@ -63,6 +64,11 @@ impl Staging {
 }
 
 impl Reader {
+    /// Its hash is zero if there is no such event.
+    pub fn head_at(&self, seq: u64) -> Result<Head> {
+        Ok(Head { seq, hash: self.hash_before(seq + 1)? })
+    }
+
     /// Whether the chain passes through a head.
     pub fn holds(&self, head: Head) -> Result<bool> {
         let is_possible = (1..MAX_SEQ).contains(&head.seq) && head.hash != [0; 32];
@@ -97,6 +103,33 @@ pub fn move_record(staged: &Path, record: &Path) -> Result<()> {
         fs::rename(payloads_dir(staged), payloads_dir(record))?;
     }
     Ok(File::open(record.with_file_name("."))?.sync_all()?)
+}
+
+/// Where a record has the events of other machines' lines.
+pub fn lines_dir(record: &Path) -> PathBuf {
+    record.with_extension("lines")
+}
+
+/// Exports the staged events after `after` to a file beside a record whose chain has no place for
+/// them, and returns its path.
+pub fn keep_line(record: &Path, staged: &Reader, after: u64, head: Head) -> Result<PathBuf> {
+    let (dir, encoder, all) =
+        (lines_dir(record), Encoder::new(staged.identity()), Filter::default());
+    fs::create_dir_all(&dir)?;
+    let mut draft = BufWriter::new(tempfile::NamedTempFile::new_in(&dir)?);
+    for stored in staged.scan(&all, after + 1..=head.seq, Order::OldestFirst) {
+        crate::escape::write_json(&mut draft, &encoder.printed(&stored?))?;
+        draft.write_all(b"\n")?;
+    }
+    let path =
+        dir.join(format!("{}-{}-{}.jsonl", after + 1, head.seq, hex::encode(&head.hash[..4])));
+    let draft = draft.into_inner().map_err(std::io::Error::from)?;
+    draft.as_file().sync_all()?;
+    draft.persist(&path).map_err(std::io::Error::from)?;
+    for dir in path.ancestors().skip(1).take(2) {
+        File::open(dir)?.sync_all()?;
+    }
+    Ok(path)
 }
 
 /// The keys of the other stores that have signed in a record, as they were when it arrived.

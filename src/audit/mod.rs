@@ -33,7 +33,9 @@ mod writer;
 
 pub use beside::payloads_dir;
 pub use canonical::{Canonical, quote_integers_outside};
-pub use carried::{Staging, add_signers, extend_record, move_record, shorten_record, signers};
+pub use carried::{
+    Staging, add_signers, extend_record, keep_line, lines_dir, move_record, shorten_record, signers,
+};
 pub use chain::{Chain, Linked};
 pub use event::{Actor, ContentId, Event, Field, Hash, Head, Identity, Origin, Outcome, Payload};
 pub use exported::verify_file;

@@ -131,12 +131,12 @@ pub fn report_received(context: &mut Context, received: &Received) -> Result<Exi
                 out.line(format_args!(
                     "{name} has diverged, and stays as it is. The other line is the fork {fork}."
                 ))?;
-                return out
-                    .note(format_args!("Bring its work in with `wardfs -w {name} merge {fork}`."));
+                out.note(format_args!("Bring its work in with `wardfs -w {name} merge {fork}`."))?;
             }
-            (Arrived::UpToDate, _) => {
-                return out.line(format_args!("{name} has all of that already."));
-            }
+            (Arrived::UpToDate, _) => out.line(format_args!("{name} has all of that work already."))?,
+            (Arrived::Followed, _) => out.line(format_args!(
+                "{name} had no changes of its own, and now has the other line's files and snapshots."
+            ))?,
             (Arrived::Updated, _) => out.line(format_args!("Brought {name} up to @{head_seq}."))?,
             _ if received.state == Phase::Destroyed => {
                 out.line(format_args!("Imported the record of {name} up to @{head_seq}."))?;
@@ -153,8 +153,11 @@ fn print_notes(out: &mut Output, received: &Received) -> Result<()> {
     if !keys.is_empty() {
         out.note(format_args!("Its chain verifies, signed by {}.", keys.join(", ")))?;
     }
+    if let Some(events) = &received.events {
+        out.note(format_args!("`wardfs log --file` reads that line's events from {events}"))?;
+    }
     if !withheld.is_empty() {
-        out.note(format_args!("The sender left out {}.", named(withheld)))?;
+        out.note(format_args!("These did not come along: {}.", named(withheld)))?;
     }
     if !left_out.is_empty() {
         let keys = left_out.join(", ");

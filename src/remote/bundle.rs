@@ -32,6 +32,10 @@ pub struct Bundling {
 /// The file appears whole or not at all, and replaces only an earlier bundle.
 pub fn bundle(client: &mut Client, path: &Path, how: Bundling, progress: Progress) -> Result<Sent> {
     let doing = || format!("cannot write the bundle {}", RawPath::from(path));
+    if path == "-" {
+        return Err(Error::new(Reason::BadUsage, "a bundle cannot go to standard output")
+            .hint("name a file"));
+    }
     let path = &std::path::absolute(path).context(doing)?;
     check_is_replaceable(path).context(doing)?;
     let dir = path.parent().unwrap_or(path);
@@ -40,8 +44,13 @@ pub fn bundle(client: &mut Client, path: &Path, how: Bundling, progress: Progres
     let draft = draft.context(doing)?;
     let Bundling { target, recipients, with_secrets, record_only } = how;
     let encrypted = !recipients.is_empty();
-    let call =
-        Emit { target, previous: None, with_secrets: with_secrets || encrypted, record_only };
+    let call = Emit {
+        target,
+        previous: None,
+        earlier: None,
+        with_secrets: with_secrets || encrypted,
+        record_only,
+    };
 
     let mut out = BufWriter::with_capacity(1 << 20, draft.as_file());
     let manifest = match encrypted {

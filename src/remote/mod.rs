@@ -1,6 +1,7 @@
 //! Bundles and remotes. All of it runs in the client: the daemon sees no key, network or file name.
 
 mod bundle;
+mod heads;
 mod key;
 mod packs;
 mod repository;

@@ -1,4 +1,4 @@
-//! A remote: its marker, each workspace's heads, and pushing and pulling. No object is ever
+//! A remote: its marker, and pushing and pulling. No object is ever
 //! changed or deleted, and a head is written only after all that it names.
 
 use std::io::{Read, Write};
@@ -17,13 +17,11 @@ use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::Printable;
 use crate::store::Digest;
-use crate::transfer::{FORMAT, MAX_MANIFEST, Manifest, check_format, require, unsound};
+use crate::transfer::{FORMAT, Manifest, check_format, unsound};
 
 const MARKER: &str = "wardfs.json";
-const HEADS: &str = "heads";
 /// What `age` may add to an object, and more.
 const OVERHEAD: usize = 1 << 20;
-const MOST_CANDIDATES: usize = 20;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Marker {
@@ -34,7 +32,7 @@ struct Marker {
 
 pub struct Remote {
     pub(super) storage: Storage,
-    key: Option<Key>,
+    pub(super) key: Option<Key>,
     shown: String,
     uploaded: AtomicU64,
 }
@@ -137,33 +135,6 @@ impl Remote {
         read().context(|| name)
     }
 
-    /// Whoever has the public key can encrypt, so with a key this is a MAC.
-    fn head_check(&self, manifest: &[u8]) -> Vec<u8> {
-        match &self.key {
-            Some(key) => key.mac("head", manifest).as_ref().to_vec(),
-            None => Digest::of(manifest).0.to_vec(),
-        }
-    }
-
-    /// The newest head in a directory of `heads`, and its number.
-    fn newest(&self, directory: &str) -> Result<Option<(u64, Manifest)>> {
-        let names = self.storage.objects(&format!("{HEADS}/{directory}"))?;
-        let numbers = names.iter().filter_map(|name| name.parse::<u32>().ok());
-        let Some(number) = numbers.max().map(u64::from) else { return Ok(None) };
-        let name = head_name(directory, number);
-        let head = self.read(&name, MAX_MANIFEST)?;
-        let (check, manifest) = head.split_at(head.len().min(size_of::<Digest>()));
-        let is_whole = match &self.key {
-            Some(key) => key.has_made("head", manifest, check),
-            None => self.head_check(manifest) == check,
-        };
-        require(is_whole, "it fails its checksum").context(|| &name)?;
-        let manifest = Manifest::from_bytes(manifest)?;
-        let is_in_place = self.disguise("name", &manifest.identity.name) == directory;
-        require(is_in_place, "it is another workspace's").context(|| &name)?;
-        Ok(Some((number, manifest)))
-    }
-
     pub fn push(
         &self,
         client: &mut Client,
@@ -175,9 +146,13 @@ impl Remote {
         let mut push = || {
             let directory = self.disguise("name", &known.name);
             let (number, previous) = self.newest(&directory)?.unzip();
+            let number = number.unwrap_or(0);
+            let other = previous.as_ref().filter(|it| !known.shared.contains(&it.head));
+            let earlier = other.and_then(|_| self.earlier(&directory, number, &known.shared));
             let call = Emit {
                 target: Target { workspace: Some(known.id.clone()), cwd: None },
                 previous: previous.as_ref().map(Manifest::to_hex).transpose()?,
+                earlier: earlier.as_ref().map(Manifest::to_hex).transpose()?,
                 with_secrets: with_secrets || self.key.is_some(),
                 record_only: false,
             };
@@ -186,7 +161,7 @@ impl Remote {
                 match (pool.upload(|take| emit(client, call, progress, take))?, previous) {
                     (Emitted::Manifest(manifest), _) => {
                         let manifest = Manifest::from_hex(&manifest)?;
-                        self.move_head(&head_name(&directory, number.unwrap_or(0) + 1), &manifest)?;
+                        self.move_head(&directory, number + 1, &manifest)?;
                         (Departed::Sent, manifest)
                     }
                     (Emitted::UpToDate, Some(previous)) => (Departed::UpToDate, previous),
@@ -205,20 +180,6 @@ impl Remote {
         push().context(|| format!("cannot push {} to {}", known.name, self.shown))
     }
 
-    fn move_head(&self, name: &str, manifest: &Manifest) -> Result<()> {
-        let bytes = manifest.to_bytes()?;
-        let head = [self.head_check(&bytes), bytes].concat();
-        // A request that was repeated finds its own first try.
-        if self.storage.create(name, self.seal(head.clone())?)?
-            || self.read(name, MAX_MANIFEST)? == head
-        {
-            return Ok(());
-        }
-        Err(Error::new(Reason::Diverged, "another push got there first").hint(
-            "nothing is lost: run `wardfs pull`, merge the fork if one arrives, and push again",
-        ))
-    }
-
     /// Without a name, the remote must hold only one workspace.
     pub fn pull(
         &self,
@@ -235,38 +196,4 @@ impl Remote {
         let mut download = Download::new(Pool::new(self, &manifest.family), home)?;
         receive(&mut client, &manifest, own, false, &mut download, progress).context(doing)
     }
-
-    fn find(&self, name: Option<&str>) -> Result<Manifest> {
-        let named = name.map(|name| self.newest(&self.disguise("name", name))).transpose()?;
-        if let Some((_, manifest)) = named.flatten() {
-            return Ok(manifest);
-        }
-        let directories = self.storage.directories(HEADS)?;
-        let mut found = Vec::new();
-        for directory in directories.iter().take(MOST_CANDIDATES) {
-            found.extend(self.newest(directory)?.map(|(_, manifest)| manifest));
-        }
-        let is_meant =
-            |it: &Manifest| name.map_or(directories.len() == 1, |id| id == it.identity.id);
-        if let Some(index) = found.iter().position(is_meant) {
-            return Ok(found.swap_remove(index));
-        }
-        let mut names = Vec::from_iter(found.into_iter().map(|manifest| manifest.identity.name));
-        names.sort_unstable();
-        let (reason, cause) = match name {
-            Some(name) => (Reason::UnknownWorkspace, format!("it has no workspace named {name}")),
-            None if names.is_empty() => (Reason::UnknownWorkspace, "it has no workspace".into()),
-            None => (Reason::AmbiguousWorkspace, "it has several workspaces".into()),
-        };
-        let more = if directories.len() > MOST_CANDIDATES { ", and more" } else { "" };
-        let hint = match names.is_empty() {
-            true => "no push to it has finished, so push again".into(),
-            false => format!("pick one with -w: {}{more}", names.join(", ")),
-        };
-        Err(Error::new(reason, cause).hint(hint).detail("candidates", names))
-    }
-}
-
-fn head_name(directory: &str, number: u64) -> String {
-    format!("{HEADS}/{directory}/{number:010}")
 }

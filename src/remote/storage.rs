@@ -38,7 +38,10 @@ impl Storage {
             Some(("file", rest)) if rest.starts_with('/') => {
                 (directory(RawPath::decode(rest).as_path().into(), creates)?, false)
             }
-            None if !url.is_empty() => (directory(url.into(), creates)?, false),
+            // `s3:/bucket` and `host:dir` must not end up on this machine.
+            None if !url.is_empty() && !url.split('/').take(1).any(|first| first.contains(':')) => {
+                (directory(url.into(), creates)?, false)
+            }
             _ => return Err(bad_url("it names no kind of remote that wardfs knows")),
         };
         let runtime =
@@ -114,7 +117,8 @@ fn last_names(paths: impl Iterator<Item = Path>) -> Vec<String> {
 
 fn directory(dir: PathBuf, creates: bool) -> Result<Box<dyn ObjectStore>> {
     if creates && !dir.exists() {
-        std::fs::create_dir_all(&dir)?;
+        let made = std::fs::create_dir_all(&dir);
+        made.map_err(|error| bad_url(format!("the directory cannot be made: {error}")))?;
     }
     let opened = LocalFileSystem::new_with_prefix(&dir).ok().filter(|_| dir.is_dir());
     Ok(Box::new(opened.ok_or_else(|| bad_url("there is no such directory"))?.with_fsync(true)))

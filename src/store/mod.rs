@@ -229,7 +229,11 @@ impl Store {
         let record = self.home().audit_db(workspace_id);
         let files =
             ["db", "db-wal", "db-shm", "db.new", "signers"].map(|end| record.with_extension(end));
-        let dirs = [audit::payloads_dir(&record), self.home().damaged_records(workspace_id)];
+        let dirs = [
+            audit::payloads_dir(&record),
+            audit::lines_dir(&record),
+            self.home().damaged_records(workspace_id),
+        ];
         let removed = files.iter().map(fs::remove_file).chain(dirs.iter().map(fs::remove_dir_all));
         let mut failures = removed.filter_map(Result::err);
         let failure = failures.find(|error| error.kind() != std::io::ErrorKind::NotFound);

@@ -47,6 +47,13 @@ impl Fact for Mark {
     }
 }
 
+impl Mark {
+    /// Another line's checkpoint, as that of a snapshot here.
+    pub(super) fn moved_to(self, seq: Seq) -> Result<FactChange> {
+        Self { seq, checkpoint: seq, ..self }.put(numbered(seq))
+    }
+}
+
 impl Travels for Mark {
     fn is_sound(&self, key: &str, head: Seq) -> bool {
         key == numbered(self.seq)

@@ -10,7 +10,8 @@ use super::usage::Cap;
 use crate::audit::{Field, Origin, Payload, kind};
 use crate::config::{WorkspaceConfig, rebuilds_for};
 use crate::error::Result;
-use crate::view::View;
+use crate::path::RawPath;
+use crate::view::{Class, View};
 
 pub struct Policy {
     pub config: Arc<WorkspaceConfig>,
@@ -55,6 +56,11 @@ impl Policy {
     pub fn views(&self) -> impl Iterator<Item = &View> {
         let shared = self.agents.is_empty().then_some(&self.shared);
         self.agents.values().chain(shared).map(|view| &**view)
+    }
+
+    /// Whether no agent may see a path.
+    pub fn hides(&self, path: &RawPath, is_dir: bool) -> bool {
+        self.views().all(|view| view.standing(path, is_dir).class() == Class::Hidden)
     }
 
     /// The views of the other agents.

@@ -40,7 +40,8 @@ pub fn push(PushArgs { url, flags }: PushArgs, context: &mut Context) -> Result<
 #[derive(clap::Args)]
 #[command(after_help = format!("{URLS}
 
--w names the workspace to fetch. If the one here has diverged, the other line arrives as a fork.
+-w names the workspace to fetch. If both machines have changed files, the other line arrives as a
+fork.
 
 Examples:
   wardfs pull s3://agents/team-a -w sales --key team.key

@@ -31,15 +31,18 @@ impl Serve for Lineage {
     fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Descent> {
         let listed = daemon.find(&self.target)?;
         let family = daemon.workspaces.family(&listed)?;
-        Ok(Descent { name: listed.identity.name, id: listed.identity.id, family })
+        let shared = daemon.workspaces.shared_heads(&listed)?;
+        Ok(Descent { name: listed.identity.name, id: listed.identity.id, family, shared })
     }
 }
 
 impl Serve for Emit {
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Emitted> {
-        let previous = self.previous.as_deref().map(Manifest::from_hex).transpose()?;
+        let parse = |hex: &Option<String>| hex.as_deref().map(Manifest::from_hex).transpose();
+        let (previous, earlier) = (parse(&self.previous)?, parse(&self.earlier)?);
+        let (previous, earlier) = (previous.as_ref(), earlier.as_ref());
         let Emit { with_secrets, record_only, .. } = self;
-        let sending = Sending { previous: previous.as_ref(), with_secrets, record_only };
+        let sending = Sending { previous, earlier, with_secrets, record_only };
         daemon.workspaces.send(&daemon.find(&self.target)?, sending, client)
     }
 }

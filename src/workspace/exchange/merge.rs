@@ -13,6 +13,7 @@ use crate::path::RawPath;
 use crate::store::catalog::{self, Cause, Parent};
 use crate::store::{Change, Frozen, IMPORT_SEQ, changes};
 use crate::view::Patterns;
+use crate::workspace::transfer::Agreed;
 use crate::workspace::{Held, Workspace, Workspaces};
 
 struct FromFork<'a> {
@@ -96,7 +97,8 @@ impl Workspaces {
 fn last_merged(parent: &Workspace, fork: &Arc<Workspace>) -> Result<Held> {
     let timeline = parent.timeline()?;
     let state = fork.state.lock();
-    let seq = timeline.merged_from(&fork.identity.id).find(|&seq| state.is_kept(seq));
+    let agreed = state.facts.get::<Agreed>("")?.map(|agreed| agreed.0);
+    let seq = timeline.merged_from(&fork.identity.id).chain(agreed).find(|&seq| state.is_kept(seq));
     drop(state);
     fork.at(Some(&format!("@{}", seq.unwrap_or(IMPORT_SEQ))))
 }

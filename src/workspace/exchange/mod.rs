@@ -48,7 +48,7 @@ fn sides(change: &Change) -> [Option<&Inode>; 2] {
     [&change.before, &change.after].map(|item| item.as_ref().map(|item| &item.inode))
 }
 
-fn differs(change: &Change) -> bool {
+pub(super) fn differs(change: &Change) -> bool {
     let [before, after] = sides(change);
     !change.path.is_empty() && !same(before, after)
 }

@@ -1,19 +1,19 @@
 //! Brings a workspace to a manifest's head: from nothing, or from an earlier event of its chain.
 
+use super::lines::first_heads;
 use super::plant::plant;
 use super::receive::Import;
-use super::replay::{Paths, State, replay, subtract};
-use super::{Arrivals, Shared, facts, settings, topmost};
+use super::replay::{Paths, State, Wanted, replay, subtract};
+use super::{Arrivals, Shared, facts, in_use, settings, topmost};
 use crate::config::WorkspaceConfig;
-use crate::error::{Error, Reason, Result};
+use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::catalog::{self, Listed, Phase, Snapshot, Tip};
-use crate::store::{Arrival, Frozen, IMPORT_SEQ, Ino, Inode, Seq, Store, Tree, TreeId};
+use crate::store::{Arrival, Frozen, IMPORT_SEQ, Ino, Inode, Seq, Store, TreeId};
 use crate::transfer::{Files, Node};
 use crate::workspace::Workspaces;
 use crate::workspace::base::Base;
 use crate::workspace::facts::{Fact, Facts};
-use crate::workspace::policy::Policy;
 
 impl Workspaces {
     pub(super) fn advance(&self, mut import: Import, own: Option<WorkspaceConfig>) -> Result<()> {
@@ -35,21 +35,14 @@ impl Workspaces {
             signers: import.events.keys.clone(),
         };
         if let Some(files) = &manifest.files {
-            let config = settings::admit(&files.config, &manifest.identity.name)?;
-            arrival.config = match live {
-                Some(live) => {
-                    let mut own = live.config.clone();
-                    settings::hide_too(&mut own.view, &config.view);
-                    own
-                }
-                None => settings::for_new(config, own),
-            };
-            Policy::new(arrival.config.clone())?;
+            let sent = settings::admit(&files.config, &manifest.identity.name)?;
+            arrival.config =
+                live.map_or_else(|| settings::for_new(&sent, own), |live| live.config.clone());
             let is_revived = arrival.tip.head != manifest.head;
             arrival.phase =
                 if files.is_archived && !is_revived { Phase::Archived } else { Phase::Active };
             arrival.tip.next_ino = files.next_ino.max(tips.map_or(Ino::TOP, |tip| tip.next_ino));
-            self.stage_files(&mut import, files, live, &mut arrival)?;
+            self.stage_files(&mut import, files, &sent, live, &mut arrival)?;
         }
         self.while_unloaded(known, || self.store.accept(import.staging, known, &arrival))
     }
@@ -70,8 +63,7 @@ impl Workspaces {
             if is_unloaded && (is_as_listed || *phase == Phase::Purged) {
                 return act();
             }
-            Err(Error::new(Reason::MountBusy, format!("{} is in use here", identity.name))
-                .hint("unmount it and let its commands end, then try again"))
+            Err(in_use(&identity.name))
         })
     }
 
@@ -79,6 +71,7 @@ impl Workspaces {
         &self,
         import: &mut Import,
         files: &Files,
+        sent: &WorkspaceConfig,
         live: Option<&Listed>,
         arrival: &mut Arrival,
     ) -> Result<()> {
@@ -88,7 +81,9 @@ impl Workspaces {
         // Base belongs to a root, so where there is one here, the sender's applies mean nothing.
         let keeps_base = live.is_some_and(|live| live.config.root.is_some());
 
-        let mut states = replay(files, head, after, live.is_some(), import.intake.supply)?;
+        let wanted = Wanted { head, after, has_after: live.is_some(), also: None };
+        let mut states = replay(files, wanted, import.intake.supply)?;
+        settings::hide_too(&mut arrival.config, sent, &states, &files.withheld)?;
         let sent_facts = facts::fetch(&files.facts, head, import.intake.supply)?;
         let withheld = topmost(files.withheld.iter().cloned());
         let mut gardener = Gardener {
@@ -103,7 +98,9 @@ impl Workspaces {
         }
         if keeps_base {
             let differs = states.iter().any(|state| !state.base.is_empty());
-            arrivals.own_base_at = (differs || arrivals.own_base_at == Some(after)).then_some(head);
+            if differs || arrivals.own_base_at == Some(after) {
+                arrivals.own_base_at = Some(head);
+            }
             states.iter_mut().for_each(|state| state.base.clear());
         }
         let of_facts = sent_facts.iter().flat_map(|fact| fact.contents.iter().copied());
@@ -116,9 +113,8 @@ impl Workspaces {
         let mut shared = here.get::<Shared>("")?.unwrap_or_default();
         shared.add(head);
         arrivals.family = Some(import.manifest.family.clone());
-        arrivals.absent = topmost(arrivals.absent.into_iter().chain(withheld));
-        let mut now = self.store.frozen(gardener.tree, head);
-        arrivals.absent.retain(|path| !matches!(now.resolve(path), Ok(Some(_))));
+        arrivals.merged = first_heads(import.manifest.merged.iter().copied());
+        arrivals.note_absent(&withheld, self.store.frozen(gardener.tree, head));
         arrival.facts = facts::replace(facts::read(&here)?, sent_facts);
         arrival.facts.extend([gardener.base.put("")?, shared.put("")?, arrivals.put("")?]);
         Ok(())

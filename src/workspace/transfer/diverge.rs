@@ -1,65 +1,49 @@
-//! Two machines that went on from one event. The other's line arrives as a fork, and once that is
-//! merged, this one's may follow it on the remote.
+//! Two machines that went on from one event. The other's line arrives as a fork, unless this one
+//! has changed no file, and then the workspace follows it.
 
 use std::sync::Arc;
 
+use super::lines::{Line, Meeting, first_heads};
 use super::receive::Import;
-use super::replay::{Paths, State, replay, subtract};
-use super::{Arrivals, Line, settings, topmost};
+use super::replay::{State, Wanted, replay, subtract};
+use super::retrace::{Retrace, Role};
+use super::{Arrivals, facts, settings, topmost};
 use crate::api::{Arrived, Received};
-use crate::audit::{Head, Origin, Payload, Reader, kind};
-use crate::error::{Error, Reason, Result};
+use crate::audit::{self, Origin, Reader};
+use crate::config::WorkspaceConfig;
+use crate::error::Result;
 use crate::merge::same;
-use crate::path::RawPath;
-use crate::store::catalog::{self, Cause, Listed, Snapshot};
-use crate::store::{Demand, IMPORT_SEQ, Ino, Seq, Tree};
+use crate::store::catalog::{self, Listed, Phase};
+use crate::store::{IMPORT_SEQ, Seq};
 use crate::transfer::Files;
-use crate::workspace::facts::{Fact, Facts};
-use crate::workspace::graft::{FIRST_LINK_NUMBER, Graft, Scion};
-use crate::workspace::state::Commit;
-use crate::workspace::{Workspace, Workspaces};
+use crate::workspace::exchange::differs;
+use crate::workspace::facts::Fact;
+use crate::workspace::{Held, Workspace, Workspaces};
 
 const MOST_LINES: usize = 16;
 /// Of the workspace's name, in its fork's.
 const MOST_NAME_BYTES: usize = 48;
 
+/// Where a line's states go.
+enum Place {
+    Here,
+    EarlierFork(Arc<Workspace>),
+    /// `agreed` is the line's state for a merge to start from, if the fork's first is older.
+    NewFork {
+        agreed: Option<Seq>,
+    },
+}
+
+struct Route {
+    place: Place,
+    /// The tree that the first state replaces.
+    start: Held,
+    /// The line's states up to this event are here already.
+    after: Seq,
+}
+
 impl Workspaces {
-    pub(super) fn merged_lines(
-        &self,
-        parent: &Workspace,
-        arrivals: &Arrivals,
-    ) -> Result<Vec<Head>> {
-        let mut merged = Vec::new();
-        for line in &arrivals.lines {
-            let is_merged = self.has_merged(parent, &line.fork_id, line.fork_seq)?;
-            merged.extend(is_merged.then_some(line.head));
-        }
-        Ok(merged)
-    }
-
-    /// Why a push cannot follow `theirs`.
-    pub(super) fn diverged(
-        &self,
-        listed: &Listed,
-        arrivals: &Arrivals,
-        theirs: Head,
-    ) -> Result<Error> {
-        let name = &listed.identity.name;
-        let line = arrivals.lines.iter().rfind(|line| line.head == theirs);
-        let fork = line.map(|line| self.fork_of(line)).transpose()?.flatten();
-        let hint = match fork.as_ref().map(|fork| &fork.identity.name) {
-            Some(fork) => format!("run `wardfs -w {name} merge {fork}`, then push again"),
-            None => "`wardfs pull` brings that line as a fork; merge it, then push again".into(),
-        };
-        let cause = format!("another machine has pushed work on {name} that is not merged here");
-        Ok(Error::new(Reason::Diverged, cause).hint(hint))
-    }
-
-    fn fork_of(&self, line: &Line) -> Result<Option<Listed>> {
-        Ok(self.store.database().read(|db| catalog::by_name_or_id(db, &line.fork_id))?.pop())
-    }
-
-    pub(super) fn take_as_fork(
+    pub(super) fn take_line(
         &self,
         mut import: Import,
         live: &Listed,
@@ -67,90 +51,108 @@ impl Workspaces {
         origin: &Arc<Origin>,
     ) -> Result<Received> {
         let (manifest, parent) = (import.manifest, self.get(live.tree)?);
-        let arrivals = Facts::new(self.store.clone(), live.tree).get::<Arrivals>("")?;
-        let mut arrivals = arrivals.unwrap_or_default();
-        if let Some(line) = arrivals.lines.iter().rfind(|line| line.head == manifest.head) {
-            let is_merged = self.has_merged(&parent, &line.fork_id, line.fork_seq)?;
-            let fork = self.fork_of(line)?.filter(|_| !is_merged).map(|fork| fork.identity.name);
-            if is_merged || fork.is_some() {
-                return Ok(Received { fork, ..self.describe(manifest, Arrived::UpToDate)? });
-            }
+        let mut arrivals = Arrivals::of(&self.store, live.tree)?;
+        let merged = self.merged_lines(&parent, &arrivals)?;
+        let is_merged = merged.contains(&manifest.head);
+        let fork = self.fork_with(&arrivals, manifest.head)?.filter(|_| !is_merged);
+        if is_merged || fork.is_some() {
+            return Ok(Received { fork, ..self.describe(manifest, Arrived::UpToDate)? });
         }
         let sent = settings::admit(&files.config, &manifest.identity.name)?;
-        let point = self.fork_point(&import, &parent)?;
-        let earlier = self.earlier_fork(&import, &arrivals, point)?;
-        let after = earlier.as_ref().map_or(import.events.common, |(_, line)| line.head.seq);
-        let mut states = replay(files, manifest.head.seq, after, false, import.intake.supply)?;
-        states.iter_mut().for_each(|state| state.base.clear());
+        let theirs = Reader::open(&self.store.home().audit_db(&import.staging.identity.id))?;
+        let files = &parent.without_known_snapshots(files, &theirs)?;
+        let meeting = parent.meet(manifest, &theirs, import.events.common, &arrivals)?;
+        let Route { place, start, after } = self.route(&parent, &meeting, import.events.common)?;
 
-        let at = format!("@{point}");
-        let start =
-            earlier.as_ref().map_or_else(|| parent.at(Some(&at)), |(fork, _)| fork.at(None))?;
+        let also = if let Place::NewFork { agreed } = place { agreed } else { None };
+        let wanted = Wanted { head: manifest.head.seq, after, has_after: false, also };
+        let mut states = replay(files, wanted, import.intake.supply)?;
+        states.iter_mut().for_each(|state| state.base.clear());
+        let mut hiding = WorkspaceConfig::clone(&parent.config());
+        settings::hide_too(&mut hiding, &sent, &states, &files.withheld)?;
         let withheld = topmost(files.withheld.iter().cloned());
         if let Some(first) = states.first_mut() {
             subtract(&mut first.own, start.tree(), &withheld, |node, _, inode| {
                 same(Some(&node.inode), Some(inode))
             })?;
         }
-        import.intake.fetch(states.iter().flat_map(State::contents))?;
+        let sent_facts = facts::fetch(&files.facts, manifest.head.seq, import.intake.supply)?;
+        let of_facts = sent_facts.iter().flat_map(|fact| fact.contents.iter().copied());
+        import.intake.fetch(states.iter().flat_map(State::contents).chain(of_facts))?;
 
-        let fork = match earlier {
-            Some((fork, _)) => fork,
-            None => self.fork(&parent, &self.free_name(live)?, Some(&at), origin)?.0,
-        };
-        fork.reconfigure(origin, |config| settings::hide_too(&mut config.view, &sent.view))?;
-        let mut fork_seq = IMPORT_SEQ;
-        for State { seq, own, .. } in states {
-            let hash = (seq == manifest.head.seq).then(|| hex::encode(manifest.head.hash));
-            let payload = Payload::default().with("from_seq", seq).with_some("from_hash", hash);
-            let snapshot = files.snapshots.iter().find(|snapshot| snapshot.seq == seq);
-            fork_seq = fork.take_state(own, &withheld, payload, snapshot, origin)?;
-        }
-        let (head, fork_id) = (manifest.head, fork.identity.id.clone());
-        arrivals.lines.push(Line { head, fork_id, fork_seq });
-        arrivals.lines.drain(..arrivals.lines.len().saturating_sub(MOST_LINES));
-        self.store.checkpoint()?;
+        let record = self.store.home().audit_db(&live.identity.id);
+        let events = audit::keep_line(&record, &theirs, after, manifest.head)?;
+        arrivals.note_absent(&withheld, parent.at(None)?.tree());
         self.store.note_facts(live.tree, &[arrivals.put("")?])?;
-        let fork = Some(fork.identity.name.clone());
-        Ok(Received { fork, ..self.describe(manifest, Arrived::Forked)? })
+        // A merge brings the files and not the rules, so the parent must hide them too.
+        let hide = |config: &mut WorkspaceConfig| settings::add_hidden(config, &hiding.view);
+        parent.reconfigure(origin, hide)?;
+        let fork = match place {
+            Place::Here => None,
+            Place::EarlierFork(fork) => Some(fork.reconfigure(origin, hide).map(|_| fork)?),
+            Place::NewFork { .. } => {
+                let at = format!("@{}", start.seq);
+                Some(self.fork(&parent, &self.free_name(live)?, Some(&at), origin)?.0)
+            }
+        };
+        let role = match fork {
+            Some(_) => Role::Fork { agreed: also },
+            None => Role::Follower { start: &start, merged: &merged },
+        };
+        let (theirs, withheld, facts) = (&theirs, &withheld[..], &sent_facts[..]);
+        let retrace = Retrace { manifest, files, theirs, withheld, facts, role, origin };
+        let seq = retrace.run(fork.as_ref().unwrap_or(&parent), states)?;
+        self.store.checkpoint()?;
+        let outcome = if let Some(fork) = &fork {
+            arrivals.lines.push(Line {
+                head: manifest.head,
+                merged: first_heads(manifest.merged.iter().copied()),
+                point: meeting.point,
+                fork_id: fork.identity.id.clone(),
+                fork_seq: seq,
+                is_void: self.has_merged(&parent, &fork.identity.id, seq)?,
+            });
+            arrivals.lines.drain(..arrivals.lines.len().saturating_sub(MOST_LINES));
+            self.store.note_facts(live.tree, &[arrivals.put("")?])?;
+            Arrived::Forked
+        } else {
+            Arrived::Followed
+        };
+        let (fork, events) = (fork.map(|it| it.identity.name.clone()), Some((&events).into()));
+        Ok(Received { fork, events, ..self.describe(manifest, outcome)? })
     }
 
-    /// The latest state here whose work the other line has.
-    fn fork_point(&self, import: &Import, parent: &Workspace) -> Result<Seq> {
-        let record = Reader::open(&self.store.home().audit_db(&parent.identity.id))?;
-        let mut point = import.events.common;
-        for head in &import.manifest.merged {
-            if head.seq > point && record.holds(*head)? {
-                point = head.seq;
+    fn route(&self, parent: &Arc<Workspace>, meeting: &Meeting, common: Seq) -> Result<Route> {
+        let Meeting { point, taken, ref earlier } = *meeting;
+        let start = parent.at(Some(&format!("@{}", parent.kept_up_to(point))))?;
+        let mut agreed = None;
+        for line in earlier.iter().rev() {
+            if self.is_merged(parent, line)? {
+                agreed = Some(line.head.seq);
             }
         }
-        let state = parent.state.lock();
-        let kept = state.snapshots.keys().chain(&state.shared.0).copied().chain([point]);
-        Ok(kept.filter(|&seq| seq <= point && state.is_kept(seq)).max().unwrap_or(IMPORT_SEQ))
+        if agreed.is_none() && start.seq == point && parent.is_idle_since(&start)? {
+            return Ok(Route { place: Place::Here, start, after: taken });
+        }
+        if let Some(line) = earlier.first()
+            && let Some(start) = self.untouched_fork(line)?
+        {
+            let place = Place::EarlierFork(start.workspace.clone());
+            return Ok(Route { place, start, after: line.head.seq });
+        }
+        let agreed = agreed.or((start.seq < point && point == common).then_some(common));
+        Ok(Route { place: Place::NewFork { agreed }, start, after: agreed.unwrap_or(taken) })
     }
 
-    /// The untouched fork of an earlier head of this line, from whose last merge the next goes on.
-    fn earlier_fork(
-        &self,
-        import: &Import,
-        arrivals: &Arrivals,
-        point: Seq,
-    ) -> Result<Option<(Arc<Workspace>, Line)>> {
-        let theirs = Reader::open(&self.store.home().audit_db(&import.staging.identity.id))?;
-        for line in arrivals.lines.iter().rev() {
-            if let Some(listed) = self.fork_of(line)?
-                && listed.phase == catalog::Phase::Active
-                && listed.parent.is_some_and(|parent| parent.seq >= point)
-                && line.head.seq < import.manifest.head.seq
-                && theirs.holds(line.head)?
-            {
-                let fork = self.get(listed.tree)?;
-                let Ok(arrived) = fork.at(Some(&format!("@{}", line.fork_seq))) else { break };
-                let is_untouched = arrived.changes_to(&fork.at(None)?, &[])?.is_empty();
-                return Ok(is_untouched.then(|| (fork, line.clone())));
-            }
-        }
-        Ok(None)
+    /// The present of a line's fork, if it is as it arrived. Its next merge goes on from its last.
+    fn untouched_fork(&self, line: &Line) -> Result<Option<Held>> {
+        let Some(listed) = self.fork_of(line)?.filter(|it| it.phase == Phase::Active) else {
+            return Ok(None);
+        };
+        let fork = self.get(listed.tree)?;
+        let Ok(arrived) = fork.at(Some(&format!("@{}", line.fork_seq))) else { return Ok(None) };
+        let now = fork.at(None)?;
+        Ok(arrived.changes_to(&now, &[])?.is_empty().then_some(now))
     }
 
     fn free_name(&self, parent: &Listed) -> Result<String> {
@@ -166,41 +168,15 @@ impl Workspaces {
 }
 
 impl Workspace {
-    /// Gives the tree another line's paths with one event, and returns the snapshot of that.
-    fn take_state(
-        &self,
-        paths: Paths,
-        withheld: &[RawPath],
-        payload: Payload,
-        snapshot: Option<&Snapshot>,
-        origin: &Arc<Origin>,
-    ) -> Result<Seq> {
-        let (seq, caught_up) = self.settled(|state| {
-            self.store.drain()?;
-            let (mut now, mut scions) = (self.store.frozen(state.id, state.head), Vec::new());
-            for (path, node) in paths {
-                // A file must not take the place of a directory whose secrets its sender never saw.
-                let hidden = withheld.iter().filter(|it| **it != path && it.is_within(&path));
-                if node.as_ref().is_some_and(|node| !node.inode.is_dir())
-                    && hidden.into_iter().any(|it| matches!(now.resolve(it), Ok(Some(_))))
-                {
-                    continue;
-                }
-                let linked = node.as_ref().filter(|node| node.inode.has_other_names());
-                let ino = linked.map(|node| Ino(FIRST_LINK_NUMBER | node.ino.0));
-                scions.push(Scion { path, ino, inode: node.map(|node| node.inode) });
-            }
-            let payload = payload.with("changes", scions.len() as u64);
-            let mut graft = Graft::new(now, state.tree.next_ino(), None);
-            graft.set(scions)?;
-            let (effects, commit) =
-                (graft.finish()?.into(), Commit::new(kind::PULL, payload, origin));
-            state.commit(Commit { effects, demand: Demand::Grows, ..commit })?;
-            let (label, cause) =
-                snapshot.map_or((None, Cause::Merge), |it| (it.label.clone(), it.cause));
-            Ok((state.snapshot(label, cause, false, origin)?.seq, state.watchers.barrier()))
-        })?;
-        caught_up.wait();
-        Ok(seq)
+    /// The last state that can still be read, of those up to an event.
+    fn kept_up_to(&self, point: Seq) -> Seq {
+        let state = self.state.lock();
+        let kept = state.snapshots.keys().chain(&state.shared.0).copied().chain([point]);
+        kept.filter(|&seq| seq <= point && state.is_kept(seq)).max().unwrap_or(IMPORT_SEQ)
+    }
+
+    fn is_idle_since(self: &Arc<Self>, start: &Held) -> Result<bool> {
+        let is_at_rest = self.state.lock().is_at_rest();
+        Ok(is_at_rest && !start.changes_to(&self.at(None)?, &[])?.iter().any(differs))
     }
 }

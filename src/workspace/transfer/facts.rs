@@ -93,6 +93,11 @@ pub fn fetch(pages: &[Digest], head: Seq, supply: &mut dyn Supply) -> Result<Vec
     Ok(facts)
 }
 
+pub fn find<F: Fact>(fetched: &[FactChange], key: &str) -> Option<F> {
+    let fact = fetched.iter().find(|fact| fact.kind == F::KIND && fact.key == key)?;
+    serde_json::from_str(fact.json.as_ref()?).ok()
+}
+
 /// What turns the `old` facts into the `new`.
 pub fn replace(old: Vec<FactChange>, new: Vec<FactChange>) -> Vec<FactChange> {
     let removal = |fact| FactChange { json: None, contents: Vec::new(), ..fact };

@@ -5,9 +5,11 @@ mod chunks;
 mod diverge;
 mod events;
 mod facts;
+mod lines;
 mod plant;
 mod receive;
 mod replay;
+mod retrace;
 mod secrets;
 mod send;
 mod settings;
@@ -15,16 +17,20 @@ mod states;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::facts::Travels;
+pub use self::lines::Agreed;
 pub use self::send::Sending;
 
-use super::facts::Fact;
+use self::lines::Line;
+use super::facts::{Fact, Facts};
 use crate::audit::Head;
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
-use crate::store::{Digest, Seq};
+use crate::store::{Digest, Frozen, Seq, Store, Tree, TreeId};
 use crate::transfer::{Blob, MAX_BLOB, Need, Supply, unsound};
 
 /// Where a sender's blobs go.
@@ -60,23 +66,32 @@ struct Arrivals {
     family: Option<String>,
     /// What senders have withheld. Its absence here is no deletion.
     absent: Vec<RawPath>,
-    /// After this event, base here differs from the sender's.
+    /// The last state that arrived with another base than it has here.
     own_base_at: Option<Seq>,
     /// Oldest first.
     lines: Vec<Line>,
+    /// The lines that were merged into this chain on other machines.
+    merged: Vec<Head>,
 }
 
 impl Fact for Arrivals {
     const KIND: &'static str = "arrivals";
 }
 
-/// Another machine's line of the workspace, and the fork that it arrived as.
-#[derive(Clone, Serialize, Deserialize)]
-struct Line {
-    head: Head,
-    fork_id: String,
-    /// The fork's snapshot of that head.
-    fork_seq: Seq,
+impl Arrivals {
+    fn of(store: &Arc<Store>, tree: TreeId) -> Result<Self> {
+        Ok(Facts::new(store.clone(), tree).get("")?.unwrap_or_default())
+    }
+
+    fn note_absent(&mut self, withheld: &[RawPath], mut now: Frozen) {
+        self.absent = topmost(self.absent.iter().chain(withheld).cloned());
+        self.absent.retain(|path| !matches!(now.resolve(path), Ok(Some(_))));
+    }
+}
+
+fn in_use(name: &str) -> Error {
+    Error::new(Reason::MountBusy, format!("{name} is in use here"))
+        .hint("unmount it and let its commands end, then try again")
 }
 
 /// The verified bytes of one piece.

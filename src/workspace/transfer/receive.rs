@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::chunks::Intake;
 use super::events::{self, Staged};
+use super::{Arrivals, topmost};
 use crate::api::{Arrived, Received};
 use crate::audit::{self, Origin, Payload, Reader, kind};
 use crate::config::WorkspaceConfig;
@@ -59,7 +60,7 @@ impl Workspaces {
                 Import { manifest, known: known.as_ref(), staging: &staging, events, intake };
             let received = match (live, &manifest.files) {
                 (Some(live), Some(files)) if has_diverged => {
-                    self.take_as_fork(import, live, files, origin)?
+                    self.take_line(import, live, files, origin)?
                 }
                 _ if has_diverged || (live.is_some() && manifest.files.is_none()) => {
                     return Err(clash(manifest, live.is_some()));
@@ -123,6 +124,10 @@ impl Workspaces {
             outcome == Arrived::Created && config.is_some_and(|it| it.source.is_none());
         let mut left_out = files.map_or_else(Vec::new, |files| files.left_out.clone());
         left_out.retain(|key| lacks_settings && (key != "root" || root.is_none()));
+        let arrivals =
+            here.as_ref().map(|here| Arrivals::of(&self.store, here.tree)).transpose()?;
+        let mut withheld = files.map_or_else(Vec::new, |files| files.withheld.clone());
+        withheld.extend(arrivals.into_iter().flat_map(|arrivals| arrivals.absent));
         Ok(Received {
             name: manifest.identity.name.clone(),
             id: manifest.identity.id.clone(),
@@ -131,8 +136,9 @@ impl Workspaces {
             snapshots: files.map_or(0, |files| files.snapshots.len() as u64),
             state: here.map_or(Phase::Purged, |here| here.phase),
             fork: None,
+            events: None,
             root,
-            withheld: files.map_or_else(Vec::new, |files| files.withheld.clone()),
+            withheld: topmost(withheld),
             left_out,
             keys: Vec::new(),
         })

@@ -32,15 +32,19 @@ impl State {
     }
 }
 
-/// Returns the snapshots later than `after`, and the head. With zero, the import comes first.
-/// The first is whole, unless the receiver `has_after` and a push went on from there.
-pub fn replay(
-    files: &Files,
-    head: Seq,
-    after: Seq,
-    has_after: bool,
-    supply: &mut dyn Supply,
-) -> Result<Vec<State>> {
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub head: Seq,
+    /// The snapshots later than this come before the head. With zero, the import comes first.
+    pub after: Seq,
+    /// The receiver has that state. Unless a push also went on from it, the first one is whole.
+    pub has_after: bool,
+    /// One before them all, if the layers pass through it.
+    pub also: Option<Seq>,
+}
+
+pub fn replay(files: &Files, wanted: Wanted, supply: &mut dyn Supply) -> Result<Vec<State>> {
+    let Wanted { head, after, has_after, also } = wanted;
     let start = files.layers.iter().position(|layer| has_after && layer.after == after);
     let layers = Vec::from_iter(files.layers.iter().skip(start.unwrap_or(0)).map(|it| it.blob));
     supply.fetch(&[&layers[..], &files.facts].concat(), Need::Soon, &mut |_| Ok(()))?;
@@ -49,6 +53,7 @@ pub fn replay(
     let mut wanted = Vec::from_iter([IMPORT_SEQ].into_iter().chain(snapshots).chain([head]));
     wanted.dedup();
     wanted.retain(|&seq| seq > after);
+    let mut wanted = wanted.into_iter().peekable();
     let (mut states, mut bytes) = (Vec::new(), 0);
     let mut next = State { is_whole: start.is_none(), ..State::default() };
     for layer in layers {
@@ -61,14 +66,16 @@ pub fn replay(
             check_size(bytes)?;
             match row {
                 Row::Set { trees, path, node } => next.set(trees, path, node.map(owned_here)),
-                Row::State(seq) if wanted.get(states.len()) == Some(&seq) => {
-                    states.push(State { seq, ..std::mem::take(&mut next) });
+                Row::State(seq) => {
+                    let is_also = states.is_empty() && also == Some(seq);
+                    if is_also || wanted.next_if_eq(&seq).is_some() {
+                        states.push(State { seq, ..std::mem::take(&mut next) });
+                    }
                 }
-                Row::State(_) => {}
             }
         }
     }
-    require(states.len() == wanted.len(), "one of its states is missing")?;
+    require(wanted.peek().is_none(), "one of its states is missing")?;
     Ok(states)
 }
 

@@ -13,7 +13,6 @@ use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Digest, Seq};
 use crate::transfer::{Node, Row, encode};
-use crate::view::Class;
 use crate::workspace::facts::Fact;
 use crate::workspace::policy::Policy;
 
@@ -45,11 +44,8 @@ fn for_each_version(
 ) -> Result<()> {
     states.for_each_row(after, &mut |row, _| {
         if let Row::Set { path, node: Some(Node { inode, .. }), .. } = row {
-            let mut classes =
-                policy.views().map(|view| view.standing(&path, inode.is_dir()).class());
-            let is_hidden = classes.all(|class| class == Class::Hidden);
+            let is_hidden = policy.hides(&path, inode.is_dir());
             let root = Some(inode.content.root).filter(|root| *root != Digest::HOLE);
-            drop(classes);
             visit(path, is_hidden, root.as_ref().map(short));
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::chunks::Outgoing;
 use super::secrets::Secrets;
 use super::states::States;
-use super::{Arrivals, Outlet, events, facts, is_covered, settings, topmost};
+use super::{Arrivals, Outlet, Shared, events, facts, is_covered, settings, topmost};
 use crate::api::Emitted;
 use crate::audit::{Head, Reader};
 use crate::error::{Error, Reason, Result};
@@ -25,6 +25,8 @@ const MOST_INCREMENTS: usize = 512;
 pub struct Sending<'a> {
     /// What the destination has.
     pub previous: Option<&'a Manifest>,
+    /// What it had of this chain, before another line followed that.
+    pub earlier: Option<&'a Manifest>,
     pub with_secrets: bool,
     pub record_only: bool,
 }
@@ -84,17 +86,15 @@ impl Workspaces {
             true => self.get_if_it_has_files(listed.tree)?,
             false => Some(self.get(listed.tree)?),
         };
-        let previous_seq = how.previous.map(|previous| previous.head.seq);
+        let previous_seq = how.earlier.or(how.previous).map(|it| it.head.seq);
         let moment = workspace.as_ref().map(|it| it.moment(previous_seq)).transpose()?;
         self.store.checkpoint()?;
         let record = Reader::open(&self.store.home().audit_db(&listed.identity.id))?;
         let seq =
             moment.as_ref().map_or_else(|| record.last_seq(), |moment| Ok(moment.head.seq))?;
-        let hash = record.get(seq)?.map(|last| last.linked.hash).unwrap_or_default();
-        let head = Head { seq, hash };
+        let head = record.head_at(seq)?;
 
-        let arrivals = Facts::new(self.store.clone(), listed.tree).get::<Arrivals>("")?;
-        let arrivals = arrivals.unwrap_or_default();
+        let arrivals = Arrivals::of(&self.store, listed.tree)?;
         let merged = workspace.as_ref().map(|it| self.merged_lines(it, &arrivals)).transpose()?;
         let merged = merged.unwrap_or_default();
         let mut own_previous = None;
@@ -106,12 +106,17 @@ impl Workspaces {
                 if previous.head == head && (has_secrets || !how.with_secrets) {
                     return Ok(Emitted::UpToDate);
                 }
-                own_previous = Some(previous);
+                own_previous = Some(previous).filter(|_| how.earlier.is_none());
             } else if previous.events.iter().any(|stretch| stretch.last == head) {
                 return Ok(Emitted::Behind);
             } else if !merged.contains(&previous.head) {
                 return Err(self.diverged(listed, &arrivals, previous.head)?);
             }
+        }
+        if let Some(earlier) = how.earlier
+            && record.holds(earlier.head)?
+        {
+            own_previous = Some(earlier);
         }
 
         let known = own_previous.map_or(&[][..], |previous| &previous.events);
@@ -131,6 +136,13 @@ impl Workspaces {
         manifest.to_hex().map(Emitted::Manifest)
     }
 
+    /// The last heads that were sent or received.
+    pub fn shared_heads(&self, listed: &Listed) -> Result<Vec<Head>> {
+        let shared = Facts::new(self.store.clone(), listed.tree).get::<Shared>("")?;
+        let record = Reader::open(&self.store.home().audit_db(&listed.identity.id))?;
+        shared.unwrap_or_default().0.into_iter().map(|seq| record.head_at(seq)).collect()
+    }
+
     /// The id under which it shares blobs with its parent and its forks.
     pub fn family(&self, listed: &Listed) -> Result<String> {
         let mut eldest = listed.clone();
@@ -140,8 +152,7 @@ impl Workspaces {
         {
             eldest = parent;
         }
-        let arrivals = Facts::new(self.store.clone(), eldest.tree).get::<Arrivals>("")?;
-        Ok(arrivals.and_then(|arrivals| arrivals.family).unwrap_or(eldest.identity.id))
+        Ok(Arrivals::of(&self.store, eldest.tree)?.family.unwrap_or(eldest.identity.id))
     }
 }
 
@@ -179,7 +190,7 @@ impl Workspace {
         let can_go_on = |(files, after): &(&Files, Seq)| {
             let is_sent = |seq| files.snapshots.binary_search_by_key(&seq, |it| it.seq).is_ok();
             (&files.withheld, files.has_secrets) == (&withheld, how.with_secrets)
-                && arrivals.own_base_at != Some(*after)
+                && arrivals.own_base_at < Some(*after)
                 && files.layers.chunk_by(|a, b| a.after == b.after).count() < MOST_INCREMENTS
                 && seqs.iter().all(|&seq| seq == IMPORT_SEQ || seq >= *after || is_sent(seq))
         };

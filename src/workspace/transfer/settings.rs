@@ -3,11 +3,14 @@
 
 use std::collections::BTreeSet;
 
+use super::replay::State;
+use super::topmost;
 use crate::config::{
     AgentConfig, Lifecycle, OnTaskEnd, SandboxConfig, SandboxMode, ViewConfig, WorkspaceConfig,
     check_name,
 };
 use crate::error::Result;
+use crate::path::RawPath;
 use crate::transfer::{require, unsound};
 use crate::view::Patterns;
 use crate::workspace::policy::Policy;
@@ -77,12 +80,11 @@ pub fn admit(json: &str, name: &str) -> Result<WorkspaceConfig> {
 
 /// The configuration of a workspace that is new here. `own` has the user's root, and is used whole
 /// if a file declared it.
-pub fn for_new(mut sent: WorkspaceConfig, own: Option<WorkspaceConfig>) -> WorkspaceConfig {
+pub fn for_new(sent: &WorkspaceConfig, own: Option<WorkspaceConfig>) -> WorkspaceConfig {
+    let mut sent = sent.clone();
     let Some(own) = own else { return sent };
     if own.source.is_some() {
-        let mut view = own.view.clone();
-        hide_too(&mut view, &sent.view);
-        return WorkspaceConfig { name: sent.name, view, in_memory: false, ..own };
+        return WorkspaceConfig { name: sent.name, in_memory: false, ..own };
     }
     // These would show this root's secrets, or let an agent write its `wardfs.yaml`.
     for rules in [&mut sent.view.hidden, &mut sent.view.read_only] {
@@ -91,11 +93,32 @@ pub fn for_new(mut sent: WorkspaceConfig, own: Option<WorkspaceConfig>) -> Works
     WorkspaceConfig { root: own.root, ..sent }
 }
 
-/// What the sender hides is hidden here too, since its files may come along.
-pub fn hide_too(view: &mut ViewConfig, sent: &ViewConfig) {
-    let secrets = BTreeSet::from_iter(view.secrets.iter().chain(&sent.secrets).cloned());
-    view.secrets = Vec::from_iter(secrets);
+/// What the sender hides is hidden here too, since its files may come along. Paths that need it
+/// become secret files, because those outlast a change of the configuration's file, and rules do not.
+pub fn hide_too(
+    config: &mut WorkspaceConfig,
+    sent: &WorkspaceConfig,
+    states: &[State],
+    withheld: &[RawPath],
+) -> Result<()> {
+    let has_no_file = config.root.is_none() && config.source.is_none();
+    let hidden = if has_no_file { sent.view.hidden.clone() } else { Vec::new() };
+    add_hidden(config, &ViewConfig { hidden, ..sent.view.clone() });
+    let (theirs, own) = (Policy::new(sent.clone())?, Policy::new(config.clone())?);
+    let listed = states.iter().flat_map(|state| state.own.iter().chain(&state.base));
+    let listed = listed.filter_map(|(path, node)| Some((path, node.as_ref()?.inode.is_dir())));
+    let exposed = listed
+        .chain(withheld.iter().flat_map(|path| [(path, false), (path, true)]))
+        .filter(|&(path, is_dir)| theirs.hides(path, is_dir) && !own.hides(path, is_dir));
+    let secrets = topmost(exposed.map(|(path, _)| path.clone()));
+    add_hidden(config, &ViewConfig { secrets, ..ViewConfig::default() });
+    Ok(())
+}
+
+pub fn add_hidden(WorkspaceConfig { view, .. }: &mut WorkspaceConfig, more: &ViewConfig) {
+    let known = BTreeSet::from_iter(view.secrets.clone());
+    view.secrets.extend(more.secrets.iter().filter(|path| !known.contains(path)).cloned());
     let is_new = |rule: &&String| !rule.starts_with('!') && !view.hidden.contains(rule);
-    let new = Vec::from_iter(sent.hidden.iter().filter(is_new).cloned());
+    let new = Vec::from_iter(more.hidden.iter().filter(is_new).cloned());
     view.hidden.extend(new);
 }
