@@ -80,6 +80,17 @@ fn the_deb_is_complete() {
 }
 
 #[test]
+#[ignore = "compiles wardfs"]
+fn the_wheel_has_the_program_and_the_python_package() {
+    installs(
+        r#"scripts/package --debug wheel
+        python3 -m venv "$OUT/usr"
+        "$OUT/usr/bin/pip" install --no-index "$CARGO_TARGET_DIR"/packages/wardfs-*.whl
+        "$OUT/usr/bin/python" -I -c 'from wardfs import Client'"#,
+    );
+}
+
+#[test]
 fn completions_offer_the_public_commands_and_their_flags() {
     let ward = Sandbox::new();
     let offers = ward.sh_in(
