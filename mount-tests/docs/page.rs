@@ -58,10 +58,10 @@ fn is_unfinished(command: &str) -> bool {
 }
 
 impl Example {
-    /// Whether `output` is what the page shows, if it shows anything. Spacing, times and numbers
+    /// Whether `output` is what the page shows, if it shows anything. Spacing, numbers and hashes
     /// may differ, and `…` stands for any text.
     pub fn shows(&self, output: &str) -> bool {
-        let number = Regex::new(r"[0-9a-f]*[0-9][0-9a-f]*").unwrap();
+        let number = Regex::new(r"(?-u)\b[0-9a-f]{8,}\b|[0-9]+").unwrap();
         let level = |text: &str| {
             let words: Vec<_> = text.split_whitespace().collect();
             number.replace_all(&words.join(" "), "0").into_owned()
@@ -88,6 +88,8 @@ fn commands_and_their_output_are_told_apart() {
     assert_eq!(commands, ["a \\\n  b", "c <<'END'\n$ d\nEND"]);
     assert!(examples[0].shows("3   files changed\n"));
     assert!(!examples[0].shows("no files changed\n") && !examples[0].shows(""));
+    let random = Example { command: String::new(), shown: "sed… sha256:4c1e07b2a9d3".into() };
+    assert!(random.shows("sed0c7yQZ sha256:dfdaabefabff"));
     assert_eq!(
         wardfs_commands("x=$(wardfs log \\\n --since '1 | 2' | jq); wardfs gc # now"),
         [vec!["wardfs", "log", "--since", "1 | 2"], vec!["wardfs", "gc"]]
