@@ -2,6 +2,7 @@
 
 mod attributes;
 mod contents;
+mod copies;
 mod names;
 mod sharing;
 mod tools;

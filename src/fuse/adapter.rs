@@ -275,6 +275,20 @@ impl Filesystem for Adapter {
         if is_mapped { reply.answer(written) } else { self.pace(reply, written) }
     }
 
+    fn copy_file_range(&self, request: &Request, from: INodeNo, _: FileHandle, from_offset: u64,
+                       _: INodeNo, to: FileHandle, to_offset: u64, length: u64,
+                       _: CopyFileRangeFlags, reply: ReplyCopyFileRange) {
+        let copied = match (from_offset, to_offset) {
+            (0, 0) => self.session.copy_whole(&self.caller(request), node(from), handle(to), length),
+            _ => Ok(None),
+        };
+        match copied.transpose() {
+            Some(copied) => self.pace(reply, copied),
+            // The kernel then reads and writes.
+            None => reply.error(Errno::EOPNOTSUPP),
+        }
+    }
+
     fn fallocate(&self, request: &Request, _: INodeNo, fh: FileHandle, offset: u64, length: u64,
                  flags: FallocateFlags, reply: ReplyEmpty) {
         let extends = !flags.contains(FallocateFlags::FALLOC_FL_KEEP_SIZE);

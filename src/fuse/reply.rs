@@ -94,6 +94,7 @@ answers! {
     ReplyData, Vec<u8>: |reply, bytes| reply.data(&bytes);
     ReplyLseek, u64: |reply, offset| reply.offset(offset);
     fuser::ReplyWrite, usize: |reply, length| reply.written(length as u32);
+    fuser::ReplyCopyFileRange, u64: |reply, length| reply.copied(length);
     ReplyAttr, Attr: |reply, attr| reply.attr(&TTL, &file_attr(attr.id, &attr.inode));
     ReplyEntry, Attr: |reply, attr| reply.answer(Ok((Some(attr), TTL)));
     // Node 0 tells the kernel to remember that the name is not there.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::chunks::Chunks;
 use super::content::{CHUNK, Content};
 use super::files::DataFile;
+use super::record::Edit;
 use crate::error::Result;
 
 /// Where an edit's bytes are.
@@ -77,6 +78,16 @@ impl Draft {
         (self.edits == self.edits_in_base).then_some(self.base)
     }
 
+    pub fn apply(&mut self, edit: &Edit, source: Source) {
+        match edit.copy_of {
+            None => self.edit(edit.range.clone(), source, edit.size),
+            Some(content) => {
+                (self.edits, self.size) = (self.edits + 1, content.size);
+                self.rebase(content, self.edits);
+            }
+        }
+    }
+
     /// Replaces a range, which may be empty, and sets the size.
     pub fn edit(&mut self, range: Range<u64>, source: Source, size: u64) {
         self.edits += 1;
@@ -111,11 +122,13 @@ impl Draft {
         self.extents.insert(range.start, extent);
     }
 
-    /// Takes `content`, which includes the first `edits` edits, as the base.
+    /// Takes `content`, which includes the first `edits` edits, as the base, unless a copy has
+    /// brought a later one.
     pub fn rebase(&mut self, content: Content, edits: u64) {
-        self.base = content;
-        self.edits_in_base = edits;
-        self.extents.retain(|_, extent| extent.edit > edits);
+        if edits >= self.edits_in_base {
+            (self.base, self.edits_in_base) = (content, edits);
+            self.extents.retain(|_, extent| extent.edit > edits);
+        }
     }
 
     /// The edited parts of `range`, in order.

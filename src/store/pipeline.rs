@@ -168,7 +168,7 @@ impl Pipeline {
         };
         let reader = draft.zip(record.edit.as_ref()).map(|(draft, edit)| {
             let mut locked = draft.lock();
-            locked.edit(edit.range.clone(), source.clone(), edit.size);
+            locked.apply(edit, source.clone());
             (draft.clone(), locked.edits())
         });
         data.counters.written_bytes.add(load.bytes);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{Phase, Snapshot};
-use super::content::{CHUNK, Digest, FANOUT, depth};
+use super::content::{CHUNK, Content, Digest, FANOUT, depth};
 use super::facts::FactChange;
 use super::inode::{Ino, Inode, Link, Seq, Time, TreeId};
 use crate::audit::{Event, Origin};
@@ -28,6 +28,8 @@ pub struct Edit {
     pub size: u64,
     pub allocated: u64,
     pub time: Time,
+    /// Stored content that becomes the whole file.
+    pub copy_of: Option<Content>,
 }
 
 impl Edit {

@@ -162,7 +162,7 @@ impl Sealer {
             Some((_, sum)) => *sum += bytes,
             None => unsealed.writers.push((origin.clone(), bytes)),
         }
-        file.draft.edit(edit.range, source, edit.size);
+        file.draft.apply(&edit, source);
         file.reader = reader;
         file.unhashed_bytes += bytes;
         if file.unhashed_bytes >= HASH_EVERY {

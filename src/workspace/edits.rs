@@ -13,8 +13,8 @@ use super::watch::{SessionId, Stale};
 use crate::audit::{Origin, Payload, kind};
 use crate::error::Result;
 use crate::store::{
-    CHUNK, ContentIs, Demand, Draft, Edit, Effects, Ino, Inode, InodeVersion, Record, SharedDraft,
-    Submission, Tree, Unsealed,
+    CHUNK, Content, ContentIs, Demand, Draft, Edit, Effects, Ino, Inode, InodeVersion, Record,
+    SharedDraft, Submission, Tree, Unsealed,
 };
 
 /// A file that more processes than this write to is sealed early.
@@ -100,6 +100,12 @@ impl State {
         Ok(InodeVersion { ino, inode, content })
     }
 
+    /// The file's content, if that is a version and has been hashed.
+    pub fn stored_content(&mut self, ino: Ino) -> Result<Option<Content>> {
+        let is_stored = self.pending_draft(ino).is_none();
+        Ok(is_stored.then_some(self.tree.node(ino)?.inode.content))
+    }
+
     /// Makes an event name the file's sealed content.
     pub fn name_content(
         &mut self,
@@ -107,9 +113,9 @@ impl State {
         payload: &mut Payload,
         effects: &mut Effects,
     ) -> Result<()> {
-        match self.pending_draft(ino) {
-            Some(_) => effects.names_content_of = Some(ino),
-            None => payload.content = Some(self.tree.node(ino)?.inode.content.id()),
+        match self.stored_content(ino)? {
+            Some(content) => payload.content = Some(content.id()),
+            None => effects.names_content_of = Some(ino),
         }
         Ok(())
     }
@@ -117,7 +123,7 @@ impl State {
     /// Journals and applies a write, whose event follows when the file is sealed.
     pub fn write(&mut self, edit: Edit, data: &[u8], demand: Demand, tally: Tally) -> Result<()> {
         self.check_phase(true)?;
-        let Edit { ino, size, allocated, time, ref range } = edit;
+        let Edit { ino, size, allocated, time, ref range, .. } = edit;
         let range: Range<u64> = range.clone();
         if self.edits.unsealed.get(&ino).is_some_and(|tallies| tallies.len() >= MOST_WRITERS) {
             self.seal(ino)?;

@@ -87,7 +87,14 @@ impl Fixture {
 
 fn record(seq: u64, length: u64) -> Record {
     let (ino, time) = (Ino(seq + 2), Time::new(seq as i64, 5));
-    let edit = Edit { ino, range: 7..7 + length, size: 7 + length, allocated: length, time };
+    let edit = Edit {
+        ino,
+        range: 7..7 + length,
+        size: 7 + length,
+        allocated: length,
+        time,
+        copy_of: None,
+    };
     let mut inode = Inode::new(libc::S_IFLNK, 1, 2, time);
     inode.edit_extra(|extra| extra.target = "target".into());
     let effects = Effects {

@@ -214,8 +214,14 @@ impl Operation<'_> {
         self.state.seal(ino)?;
         (inode.content.size, inode.allocated, inode.mtime) =
             (size, inode.allocated.min(size), self.now);
-        self.edit =
-            Some(Edit { ino, range: 0..0, size, allocated: inode.allocated, time: self.now });
+        self.edit = Some(Edit {
+            ino,
+            range: 0..0,
+            size,
+            allocated: inode.allocated,
+            time: self.now,
+            copy_of: None,
+        });
         self.effects.names_content_of = Some(ino);
         Ok(())
     }

@@ -135,12 +135,34 @@ impl Session {
             }
             let size = size.max(range.end);
             let allocated = size.min(allocated + data.len() as u64);
-            op.write(
-                handle,
-                Edit { ino, range, size, allocated, time: op.now },
-                data,
-                Demand::Grows,
-            )
+            let edit = Edit { ino, range, size, allocated, time: op.now, copy_of: None };
+            op.write(handle, edit, data, Demand::Grows)
+        })
+    }
+
+    /// Makes an empty file a copy of all of another without touching a byte, and returns its size.
+    /// None for any other copy, or while the source is still to be hashed.
+    pub fn copy_whole(
+        &self,
+        caller: &Caller,
+        source: NodeId,
+        target: HandleId,
+        most: u64,
+    ) -> FsResult<Option<u64>> {
+        self.while_visible(source, || caller.clone(), |_| Ok(()))?;
+        self.operate_on_handle(caller, target, |op, ino| {
+            let original = self.inode(op.state, source)?;
+            let stored = match self.node(source)? {
+                Node::Live(from) => op.state.stored_content(from)?,
+                _ => Some(original.content),
+            };
+            let is_empty = op.state.tree.node(ino)?.inode.content.size == 0;
+            let Some(content) = stored.filter(|content| is_empty && content.size <= most) else {
+                return Ok(None);
+            };
+            let (size, allocated) = (content.size, original.allocated);
+            let edit = Edit { ino, range: 0..size, size, allocated, time: op.now, copy_of: stored };
+            op.write(target, edit, &[], Demand::Grows).map(|()| Some(size))
         })
     }
 
@@ -178,17 +200,18 @@ impl Session {
                 }
             };
             let range = if matches!(how, Allocation::Reserve { .. }) { 0..0 } else { within };
-            op.write(handle, Edit { ino, range, size, allocated, time: op.now }, &[], demand)
+            let edit = Edit { ino, range, size, allocated, time: op.now, copy_of: None };
+            op.write(handle, edit, &[], demand)
         })
     }
 
     /// Only a fault has an event at once, so only then is the path worked out.
-    fn operate_on_handle(
+    fn operate_on_handle<T>(
         &self,
         caller: &Caller,
         id: HandleId,
-        mut body: impl FnMut(&mut Operation, Ino) -> FsResult<()>,
-    ) -> FsResult<()> {
+        mut body: impl FnMut(&mut Operation, Ino) -> FsResult<T>,
+    ) -> FsResult<T> {
         self.operate(caller, kind::WRITE, |op| {
             let handle = op.state.handles.get(id).filter(|handle| handle.access != Access::Read);
             let ino = handle.ok_or(Errno::EBADF)?.ino;
