@@ -26,6 +26,7 @@ PACKAGES = {
     "make": "make",
     "curl": "curl",
     "npm": "npm",
+    "perf": "linux-perf",
     "restic": "restic",
     "xz": "xz-utils",
     "pkg-config": "pkg-config",

@@ -11,6 +11,7 @@ from . import (
     growth,
     hooks,
     large,
+    profile,
     remote,
     sdk,
     session,
@@ -38,10 +39,8 @@ ALL = {
         console,
         contracts,
         growth,
+        profile,
     )
 }
-DEFAULT = [
-    name
-    for name in ALL
-    if name not in (audit.SUITE.name, console.SUITE.name, contracts.SUITE.name, growth.SUITE.name)
-]
+ON_REQUEST = {module.SUITE.name for module in (audit, console, contracts, growth, profile)}
+DEFAULT = [name for name in ALL if name not in ON_REQUEST]

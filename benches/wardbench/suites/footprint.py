@@ -16,7 +16,7 @@ from ..trial import Case, Suite, Trial
 
 PAGE_LINES = 50
 IDLE_SECONDS = 3
-FLOOD_SECONDS = {"flood-short": 2, "flood-long": 8}
+FLOOD_SECONDS = {"flood-short": 10, "flood-long": 30}
 LOG_FILTERS = {
     "log-rare-path": ("--path", "needle"),
     "log-rare-type": ("--type", "truncate"),
