@@ -1,6 +1,7 @@
 //! The journal's files. A segment is a header and then frames: length, checksum, record, data.
 
 use std::io::{BufReader, ErrorKind, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -92,15 +93,16 @@ pub struct JournalWriter {
     must_rotate: bool,
     last_origin: Option<Arc<Origin>>,
     frame: Vec<u8>,
+    record: Range<usize>,
 }
 
 impl JournalWriter {
     pub fn start(series: Series, after: Position, unsynced: &Unsynced) -> Result<Self> {
         let number = series.numbers()?.pop().unwrap_or(0).max(after.segment) + 1;
         let segment = series.create(number, &header(after), unsynced)?;
-        let (must_rotate, last_origin, frame) = Default::default();
+        let (must_rotate, last_origin, frame, record) = Default::default();
         let large_writes = Medium::ALL.map(PackWriter::new);
-        Ok(Self { series, segment, large_writes, must_rotate, last_origin, frame })
+        Ok(Self { series, segment, large_writes, must_rotate, last_origin, frame, record })
     }
 
     /// Returns where the data now is.
@@ -127,12 +129,15 @@ impl JournalWriter {
             }
         };
         let is_same = self.last_origin.as_ref().is_some_and(|last| Arc::ptr_eq(last, origin));
-        let body = Frame { origin: (!is_same).then_some(&**origin), data: place, record };
+        let lead = Frame { origin: (!is_same).then_some(&**origin), data: place, record: () };
 
         self.frame.clear();
         self.frame.shrink_to(4 * CHUNK);
         self.frame.resize(FRAME_HEADER, 0);
-        postcard::to_io(&body, &mut self.frame).map_err(std::io::Error::other)?;
+        postcard::to_io(&lead, &mut self.frame).map_err(std::io::Error::other)?;
+        let record_at = self.frame.len();
+        postcard::to_io(record, &mut self.frame).map_err(std::io::Error::other)?;
+        self.record = record_at..self.frame.len();
         self.frame.extend_from_slice(inline);
         let (head, body) = self.frame.split_at_mut(FRAME_HEADER);
         let length = u32::try_from(body.len())
@@ -146,6 +151,11 @@ impl JournalWriter {
         }
         let inline_at = self.segment.length - inline.len() as u64;
         Ok(packed.unwrap_or_else(|| Source::Journal(self.segment.file.clone(), inline_at)))
+    }
+
+    /// The last record, encoded.
+    pub fn last_record(&self) -> &[u8] {
+        &self.frame[self.record.clone()]
     }
 
     /// Returns a place at which replay can begin.

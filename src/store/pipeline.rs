@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 use parking_lot::{Condvar, Mutex};
+use serde::Deserialize;
 
 use super::Data;
 use super::backlog::{Backlog, Load, stopping};
@@ -24,7 +25,7 @@ const SYNC_EVERY: Duration = Duration::from_secs(1);
 pub const ROW_BYTES: u64 = 512;
 
 pub struct Submission<'a> {
-    pub record: Record,
+    pub record: &'a Record,
     pub origin: &'a Arc<Origin>,
     pub demand: Demand,
     /// With an edit: its bytes, and the draft to apply it to.
@@ -32,18 +33,25 @@ pub struct Submission<'a> {
     pub draft: Option<&'a SharedDraft>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every message is work")]
 enum Message {
+    /// For the next of the queue's records.
     Work(Work),
     Cut(Position, Sender<Batch>),
     Drained(Sender<()>),
     Stop,
 }
 
+/// Records cross as bytes. Memory that one core takes and another frees slows the first.
+#[derive(Default)]
+struct Queue {
+    messages: Vec<Message>,
+    records: Vec<u8>,
+}
+
 /// One lock, so that the queue has the journal's order.
 struct Intake {
     journal: JournalWriter,
-    queue: Vec<Message>,
+    queue: Queue,
     is_urgent: bool,
     sealer_sleeps: bool,
     is_sync_planned: bool,
@@ -155,7 +163,7 @@ impl Pipeline {
         let journal = &mut intake.journal;
         let mut append = || {
             journal.append(
-                &record,
+                record,
                 origin,
                 (bytes, medium),
                 &data.chunks.packs,
@@ -173,7 +181,9 @@ impl Pipeline {
         });
         data.counters.written_bytes.add(load.bytes);
         record.transaction.iter().for_each(|made| data.counters.of(made.event.outcome).add(1));
-        intake.queue.push(Message::Work(Work { record, origin: origin.clone(), source, reader }));
+        let Intake { journal, queue, .. } = &mut *intake;
+        queue.records.extend_from_slice(journal.last_record());
+        queue.messages.push(Message::Work(Work { origin: origin.clone(), source, reader }));
         if std::mem::take(&mut intake.sealer_sleeps) {
             self.queued.notify_one();
         }
@@ -187,7 +197,7 @@ impl Pipeline {
     fn send_urgently(&self, message: impl FnOnce(&mut JournalWriter) -> Message) {
         let mut intake = self.intake.lock();
         let message = message(&mut intake.journal);
-        intake.queue.push(message);
+        intake.queue.messages.push(message);
         intake.is_urgent = true;
         self.queued.notify_one();
     }
@@ -237,12 +247,15 @@ impl Pipeline {
 
     fn seal(&self, mut sealer: Sealer) -> Result<()> {
         let policy = Persist { pipeline: self, failure: &self.sealer_failure };
-        let mut messages = Vec::new();
+        let mut queue = Queue::default();
         let result = 'work: loop {
-            self.gather(&mut messages);
-            for message in messages.drain(..) {
+            self.gather(&mut queue);
+            let mut records = postcard::Deserializer::from_bytes(&queue.records);
+            for message in queue.messages.drain(..) {
                 let done = match message {
-                    Message::Work(work) => sealer.apply(work, &policy),
+                    Message::Work(work) => Record::deserialize(&mut records)
+                        .map_err(|error| std::io::Error::other(error).into())
+                        .and_then(|record| sealer.apply(record, work, &policy)),
                     Message::Cut(at, committer) => {
                         sealer.cut(at, &policy).map(|b| drop(committer.send(b)))
                     }
@@ -258,20 +271,22 @@ impl Pipeline {
         result
     }
 
-    fn gather(&self, messages: &mut Vec<Message>) {
+    fn gather(&self, queue: &mut Queue) {
+        queue.records.clear();
         let mut intake = self.intake.lock();
         loop {
             if !intake.is_urgent {
                 self.queued.wait_for(&mut intake, GATHER);
             }
-            if !intake.queue.is_empty() {
+            if !intake.queue.messages.is_empty() {
                 break;
             }
-            (*messages, intake.queue, intake.sealer_sleeps) = (Vec::new(), Vec::new(), true);
+            (*queue, intake.queue, intake.sealer_sleeps) =
+                (Queue::default(), Queue::default(), true);
             self.queued.wait(&mut intake);
         }
         (intake.is_urgent, intake.sealer_sleeps) = (false, false);
-        std::mem::swap(messages, &mut intake.queue);
+        std::mem::swap(queue, &mut intake.queue);
     }
 
     fn commit(&self, mut committer: Committer) -> Result<()> {
@@ -349,7 +364,7 @@ fn recover(
         &data.chunks.packs,
         unsynced,
         |record, origin, source| {
-            sealer.apply(Work { record, origin, source, reader: None }, &policy)
+            sealer.apply(record, Work { origin, source, reader: None }, &policy)
         },
     )?;
     let mut journal = policy.retry(|| JournalWriter::start(segments.clone(), end, unsynced))?;

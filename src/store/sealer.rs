@@ -31,8 +31,8 @@ const HASH_EVERY: u64 = 4 << 20;
 /// The draft that a workspace reads a file through. Each checkpoint moves it on to stored content.
 pub type SharedDraft = Arc<Mutex<Draft>>;
 
+/// What goes with a record.
 pub struct Work {
-    pub record: Record,
     pub origin: Arc<Origin>,
     pub source: Source,
     /// With the number of edits that it had after this one.
@@ -131,8 +131,8 @@ impl Sealer {
         Ok(Self { files: files.collect(), trees: HashMap::default(), data })
     }
 
-    pub fn apply(&mut self, work: Work, policy: &impl Retry) -> Result<()> {
-        let Work { record: Record { tree, edit, transaction }, origin, source, reader } = work;
+    pub fn apply(&mut self, record: Record, work: Work, policy: &impl Retry) -> Result<()> {
+        let (Record { tree, edit, transaction }, Work { origin, source, reader }) = (record, work);
         if let Some(edit) = edit {
             self.edit(tree, edit, &origin, source, reader, policy)?;
         }
@@ -175,7 +175,7 @@ impl Sealer {
         &mut self,
         tree: TreeId,
         Transaction { mut event, mut effects }: Transaction,
-        origin: Arc<Origin>,
+        mut origin: Arc<Origin>,
         policy: &impl Retry,
     ) -> Result<()> {
         let data = &*self.data;
@@ -216,8 +216,14 @@ impl Sealer {
         batch.facts.extend(effects.facts);
         batch.config = effects.config.or(batch.config.take());
         batch.tip.micros = event.micros;
-        batch.events.push(chain.link(event, origin));
-        batch.events.extend(effects.following.into_iter().map(|(by, event)| chain.link(event, by)));
+        batch.events.push(chain.link(event, origin.clone()));
+        for (by, event) in effects.following {
+            // Events that share one value have it encoded and stored once.
+            if by != origin {
+                origin = by;
+            }
+            batch.events.push(chain.link(event, origin.clone()));
+        }
         batch.tip.head = chain.head();
         Ok(())
     }

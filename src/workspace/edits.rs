@@ -134,7 +134,13 @@ impl State {
         let inode = &mut node.inode;
         let record = Record { tree: self.id, edit: Some(edit), transaction: None };
         let origin = &tally.origin;
-        self.store.submit(Submission { record, origin, demand, data, draft: Some(&draft) })?;
+        self.store.submit(Submission {
+            record: &record,
+            origin,
+            demand,
+            data,
+            draft: Some(&draft),
+        })?;
 
         // An edit replaces the chunks that it touches; the first append to a version, a branch.
         let overwritten = inode.content.size.min(range.end).saturating_sub(range.start);

@@ -26,6 +26,8 @@ struct Known {
 struct Kernel {
     agent: String,
     shares_locks: bool,
+    /// Whether any node has been changed through another mount. If not, no open need look.
+    has_lagged: bool,
     nodes: HashMap<Ino, Known>,
     /// The nodes of earlier states, each with its state and its references.
     frozen: HashMap<NodeId, (At, u64)>,
@@ -113,14 +115,17 @@ impl Lookups {
     }
 
     pub fn note_change(&mut self, by: SessionId, ino: Ino) {
-        let others = self.0.iter_mut().filter(|(session, _)| **session != by);
-        for known in others.filter_map(|(_, kernel)| kernel.nodes.get_mut(&ino)) {
-            known.changes_elsewhere = known.changes_elsewhere.saturating_add(1);
+        for (_, kernel) in self.0.iter_mut().filter(|(session, _)| **session != by) {
+            if let Some(known) = kernel.nodes.get_mut(&ino) {
+                known.changes_elsewhere = known.changes_elsewhere.saturating_add(1);
+                kernel.has_lagged = true;
+            }
         }
     }
 
     pub fn changes_elsewhere(&self, session: SessionId, ino: Ino) -> u32 {
-        self.0.get(&session).and_then(|k| k.nodes.get(&ino)).map_or(0, |k| k.changes_elsewhere)
+        let kernel = self.0.get(&session).filter(|kernel| kernel.has_lagged);
+        kernel.and_then(|kernel| kernel.nodes.get(&ino)).map_or(0, |known| known.changes_elsewhere)
     }
 
     pub fn catch_up(&mut self, session: SessionId, ino: Ino, changes: u32) {

@@ -121,7 +121,7 @@ impl State {
         let transaction = Some(Transaction { event: first.clone(), effects });
         let record = Record { tree: self.id, edit: None, transaction };
         self.store.submit(Submission {
-            record,
+            record: &record,
             origin,
             demand: Demand::Grows,
             data: &[],

@@ -156,15 +156,16 @@ impl State {
         let news = self.news_of(kind, outcome, &payload, origin);
         let payload = self.steps.marked(kind, payload, origin);
         let event = Event::new(seq, micros, kind, outcome, payload);
-        let transaction = Some(Transaction { event, effects: effects.clone() });
+        let transaction = Some(Transaction { event, effects });
         let record = Record { tree: self.id, edit, transaction };
         self.store.submit(Submission {
-            record,
+            record: &record,
             origin,
             demand,
             data: &[],
             draft: draft.as_ref(),
         })?;
+        let effects = record.transaction.map(|made| made.effects).unwrap_or_default();
 
         (self.head, self.micros) = (seq, micros);
         self.news.add(news);
