@@ -25,7 +25,9 @@ async def list_tools(session: Session) -> None:
         assert tool.description and tool.output_schema and tool.annotations
         hints = tool.annotations.read_only_hint, tool.annotations.destructive_hint
         assert hints == EFFECTS[tool.name], tool.name
-        assert all(field["description"] for field in tool.input_schema["properties"].values())
+        for field in tool.input_schema["properties"].values():
+            assert field["description"] and isinstance(field["type"], str), field
+            assert "format" not in field
         assert "$ref" not in json.dumps([tool.input_schema, tool.output_schema])
 
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use rmcp::model::{self, CallToolResult, ContentBlock, JsonObject, ToolAnnotations};
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -59,15 +60,26 @@ fn describe<T: Tool>() -> model::Tool {
         .destructive(T::EFFECT == Effect::Replaces)
         .open_world(false);
     let settings = SchemaSettings::draft2020_12();
-    model::Tool::new(T::NAME, T::DESCRIPTION, schema::<T>(settings.clone()))
+    let input = settings.clone().with_transform(RecursiveTransform(drop_null));
+    model::Tool::new(T::NAME, T::DESCRIPTION, schema::<T>(input))
         .with_title(T::TITLE)
         .with_raw_output_schema(schema::<T::Reply>(settings.for_serialize()))
         .with_annotations(hints)
 }
 
-/// Without `$ref`, which not every model's API takes, or `$schema`, which not every client knows.
+/// An optional argument is one that is left out, since not every model's API takes a list of types.
+fn drop_null(schema: &mut Schema) {
+    if let Some(Value::Array(types)) = schema.get("type").cloned() {
+        schema.insert("type".into(), types.into_iter().find(|it| it != "null").into());
+        schema.remove("default");
+    }
+}
+
+/// Without `$ref`, `$schema` and formats such as `uint64`, which not every client knows.
 fn schema<T: JsonSchema>(settings: SchemaSettings) -> Arc<JsonObject> {
     let settings = settings.with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    let drop_format = |schema: &mut Schema| drop(schema.remove("format"));
+    let settings = settings.with_transform(RecursiveTransform(drop_format));
     let mut schema =
         std::mem::take(settings.into_generator().into_root_schema_for::<T>().ensure_object());
     schema.retain(|keyword, _| keyword != "title" && keyword != "description");

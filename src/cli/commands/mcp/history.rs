@@ -39,7 +39,7 @@ pub struct UndoTool {
     /// The step to take back, as `log` numbers it. By default, your last that changed anything.
     step: Option<u64>,
     /// Settles conflicts with later work: `ours` keeps the present version, `theirs` the earlier.
-    #[schemars(with = "Option<String>", extend("enum" = ["ours", "theirs", null]))]
+    #[schemars(with = "Option<String>", extend("enum" = ["ours", "theirs"]))]
     prefer: Option<Side>,
     /// Only list what would change.
     dry_run: bool,
