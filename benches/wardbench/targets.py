@@ -5,7 +5,19 @@ from dataclasses import dataclass
 
 from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, RESTIC, SANDFS, WARDFS
 from .results import Results
-from .suites import audit, console, contracts, files, fleet, footprint, growth, hooks, sdk, workflow
+from .suites import (
+    audit,
+    commands,
+    console,
+    contracts,
+    files,
+    fleet,
+    footprint,
+    growth,
+    hooks,
+    sdk,
+    workflow,
+)
 from .trees import GIB, MIB, REAL
 
 # How much longer "the same" may take, and how much more ten times the load may cost.
@@ -86,6 +98,7 @@ def judge(results: Results) -> list[Verdict]:
         _workflow,
         _hooks,
         _sdk,
+        _commands,
         _teams,
         _fleet,
         _remote,
@@ -174,6 +187,12 @@ def _sdk(results: Results) -> Iterator[Verdict]:
             yield Figure(results, f"sdk/{size}", phase).at_most(0.001, "s")
         yield Figure(results, f"sdk/{size}", "check").at_most(0.005, "s")
     yield Figure(results, "sdk/1k-files", "enter-and-leave").at_most(0.030, "s")
+
+
+def _commands(results: Results) -> Iterator[Verdict]:
+    for phase in commands.STEADY:
+        small = Figure(results, "commands/small", phase)
+        yield Figure(results, "commands/large", phase).relative_to(small, 3)
 
 
 def _teams(results: Results) -> Iterator[Verdict]:

@@ -3,6 +3,7 @@
 from . import (
     audit,
     builds,
+    commands,
     console,
     contracts,
     files,
@@ -31,6 +32,7 @@ ALL = {
         workflow,
         hooks,
         sdk,
+        commands,
         teams,
         fleet,
         remote,
