@@ -142,3 +142,21 @@ fn many_objects_that_both_sides_built_get_one_note_and_a_tracked_one_conflicts()
     ward.user("git add -f 77.o");
     assert_eq!(ward.conflicts(&["sync"]), ["77.o"]);
 }
+
+#[test]
+fn a_sync_brings_back_what_a_rollback_took_from_base_though_the_root_has_not_changed() {
+    let ward = Sandbox::mounted("mkdir same old; echo 0 > same/a; echo 0 > old/a");
+    ward.snapshot("first");
+    // A directory is remembered as clean only once its files' times have settled.
+    let settle = "sleep 0.1; wardfs sync; wardfs sync";
+    ward.user(&format!("mkdir -p new/deep; echo 1 | tee old/a new/b new/deep/c; {settle}"));
+    ward.snapshot("second");
+    ward.run(&["rollback", "first"]);
+    ward.run(&["sync"]);
+    ward.assert_sides_are_equal();
+
+    // This makes the directories above its path in base too.
+    ward.user(&format!("rm -r new; {settle}; wardfs rollback second new/deep/c; wardfs sync"));
+
+    ward.assert_sides_are_equal();
+}

@@ -33,6 +33,13 @@ impl Clean {
         self.prints.remove(&key(path));
         path.split_last().map(|(dir, _)| self.prints.remove(&key(&dir)));
     }
+
+    /// For a change that may also have made the directories above it.
+    pub fn doubt_with_ancestors(&mut self, path: &RawPath) {
+        for dir in path.as_path().ancestors() {
+            self.prints.remove(&key(&dir.into()));
+        }
+    }
 }
 
 #[derive(Default)]

@@ -36,11 +36,13 @@ impl Workspace {
     ) -> Result<RolledBack> {
         let _alone = self.exchanging.lock();
         let target = self.at(Some(reference))?;
+        let (edition, mut in_base) = (self.state.lock().base.edition, Vec::new());
         let (report, caught_up) = self.settled(|state| {
             let Plan { effects, changes, mut moved } = self.plan(state, &target, options)?;
             let mut undo = None;
             if !options.dry_run {
                 let base = state.base_as_at(target.seq, &options.paths)?;
+                in_base.extend(base.iter().map(|scion| scion.path.clone()));
                 let id = snapshot_id(state.snapshot(None, Cause::Rollback, false, origin)?.seq);
                 let payload = Payload::default()
                     .with("to_seq", target.seq)
@@ -60,6 +62,7 @@ impl Workspace {
                 RolledBack { moved, to: target.seq, undo, dry_run: options.dry_run, changes };
             Ok((report, state.watchers.barrier()))
         })?;
+        self.keep_clean_but_for(&in_base, edition);
         caught_up.wait();
         Ok(report)
     }

@@ -102,6 +102,17 @@ impl Workspace {
         Ok(Clean::default())
     }
 
+    /// Follows a change of base from `edition` at these paths, so that the next sync need not
+    /// compare every directory. The caller holds `exchanging`.
+    pub(in crate::workspace) fn keep_clean_but_for(&self, paths: &[RawPath], edition: u64) {
+        if self.state.lock().base.edition != edition
+            && let Ok(mut clean) = self.clean_directories(edition)
+        {
+            paths.iter().for_each(|path| clean.doubt_with_ancestors(path));
+            self.remember_clean(clean, &Clean::default());
+        }
+    }
+
     /// A failure costs only the next sync's time.
     pub(super) fn remember_clean(&self, mut clean: Clean, known: &Clean) {
         let state = self.state.lock();
@@ -109,7 +120,7 @@ impl Workspace {
         clean.edition = state.base.edition;
         drop(state);
         if clean != *known {
-            drop(self.store.database().write(|db| catalog::save_scan(db, tree, &clean)));
+            drop(self.store.database().write_lazily(|db| catalog::save_scan(db, tree, &clean)));
         }
     }
 }

@@ -102,7 +102,7 @@ impl Workspace {
         .map_err(|error| {
             Error::new(Reason::Damaged, format!("the last apply is unreadable: {error}"))
         })?;
-        let ((_, base), exclude) = (self.present_base()?, Patterns::default());
+        let ((before, base), exclude) = (self.present_base()?, Patterns::default());
         let mut reversal = Reversal {
             store: &self.store,
             key,
@@ -112,7 +112,10 @@ impl Workspace {
             exclude,
             new_base: Vec::new(),
         };
-        Ok(self.write_root(&mut reversal, &[], options, origin)?.0)
+        let (merged, _) = self.write_root(&mut reversal, &[], options, origin)?;
+        let in_base = Vec::from_iter(reversal.new_base.into_iter().map(|scion| scion.path));
+        self.keep_clean_but_for(&in_base, before.edition);
+        Ok(merged)
     }
 }
 
@@ -163,7 +166,7 @@ impl ToRoot for Reversal<'_> {
 
     fn conclude(&mut self, _: &Workspace, _: &Outcome) -> Result<Conclusion> {
         let payload = Payload::default().with_some("takes_back", self.key.parse::<u64>().ok());
-        let (base, taken_back) = (std::mem::take(&mut self.new_base), Some(self.key.clone()));
+        let (base, taken_back) = (self.new_base.clone(), Some(self.key.clone()));
         Ok(Conclusion { payload, base, applied: None, taken_back })
     }
 }
