@@ -28,6 +28,7 @@ mod restart;
 mod run;
 mod sample;
 mod service;
+mod ship;
 mod space;
 mod stress;
 mod teams;

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use crate::harness::{Background, Sandbox, Tree, VARIED, names, wait_until};
 
-struct Service<'a> {
-    process: Background<'a>,
+pub struct Service<'a> {
+    pub process: Background<'a>,
     manager: UnixDatagram,
 }
 
 impl<'a> Service<'a> {
     /// Returns once the service has said that it is ready.
-    fn start(ward: &'a Sandbox, flags: &str) -> Self {
+    pub fn start(ward: &'a Sandbox, flags: &str) -> Self {
         let socket = ward.dir.join("notify");
         drop(fs::remove_file(&socket));
         let manager = UnixDatagram::bind(socket).unwrap();
@@ -33,7 +33,7 @@ impl<'a> Service<'a> {
         String::from_utf8_lossy(&state[..length]).into_owned()
     }
 
-    fn terminate(self, ward: &Sandbox) {
+    pub fn terminate(self, ward: &Sandbox) {
         ward.sh_in(&ward.dir, &format!("kill {}", self.process.pid()));
         assert_eq!(self.next_state(), "STOPPING=1");
         self.process.finish();

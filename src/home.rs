@@ -64,6 +64,10 @@ impl Home {
         self.0.join("reserve")
     }
 
+    pub fn shipping(&self) -> PathBuf {
+        self.0.join("shipping")
+    }
+
     pub fn keys(&self) -> PathBuf {
         self.0.join("keys")
     }

@@ -33,6 +33,7 @@ pub mod remote;
 pub mod render;
 mod root;
 pub mod sandbox;
+pub mod ship;
 pub mod store;
 pub mod story;
 mod threads;

@@ -16,6 +16,7 @@ from .suites import (
     growth,
     hooks,
     sdk,
+    ship,
     workflow,
 )
 from .trees import GIB, MIB, REAL
@@ -102,6 +103,7 @@ def judge(results: Results) -> list[Verdict]:
         _teams,
         _fleet,
         _remote,
+        _ship,
         _footprint,
         _audit,
         _contracts,
@@ -235,6 +237,13 @@ def _record(results: Results, case: str) -> Iterator[Verdict]:
     yield Figure(results, case, "verify-rate").at_least(500_000, "/s")
     for phase in footprint.LOG_FILTERS:
         yield Figure(results, case, phase).at_most(0.100, "s")
+
+
+def _ship(results: Results) -> Iterator[Verdict]:
+    for destination in ship.DESTINATIONS:
+        yield Figure(results, "ship/rate", destination).at_least(50_000, "/s")
+    yield Figure(results, "ship/follow", "idle-cpu").at_most(0.2, "%")
+    yield Figure(results, "ship/follow", "one-busy-cpu").at_most(3, "%")
 
 
 def _audit(results: Results) -> Iterator[Verdict]:

@@ -14,6 +14,7 @@ use crate::api::{Phase, StoreSpace, wire};
 use crate::client::enclosing_mount;
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::RawPath;
+use crate::ship::Tally;
 use crate::store::catalog;
 use crate::threads;
 
@@ -140,5 +141,17 @@ fn render(daemon: &Daemon) -> Result<String> {
     page.one("reclaimed_bytes_total", "Bytes reclaimed.", counters.reclaimed_bytes.get());
     page.one("room_bytes", "What workspaces may still take of the disk.", room);
     page.one("resident_memory_bytes", "The daemon's resident memory.", super::memory::resident()?);
+    if let Some(shipping) = daemon.shipping.get() {
+        let Tally { events, late, abridged, rejected, unreadable, .. } = shipping.tally();
+        page.one("shipped_events_total", "Events sent to the collector.", events);
+        let flaws = [
+            ("late", late),
+            ("abridged", abridged),
+            ("rejected", rejected),
+            ("unreadable", unreadable),
+        ];
+        page.family("ship_flaws_total", "Events that did not arrive as recorded.", "flaw", &flaws);
+        page.one("ship_behind", "Workspaces whose shipping has failed.", shipping.behind());
+    }
     Ok(page.0)
 }

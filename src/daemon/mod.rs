@@ -15,6 +15,7 @@ mod moving;
 mod persistent;
 mod refusals;
 mod service;
+mod shipping;
 mod tasks;
 
 use std::fs;
@@ -22,7 +23,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -62,6 +63,7 @@ struct Daemon {
     tasks: tasks::Tasks,
     guards: contract::Guards,
     sessions: hooks::Sessions,
+    shipping: OnceLock<Arc<shipping::Shipping>>,
 }
 
 /// Runs the daemon that a command has started. Standard input is the store's lock, and standard
@@ -124,13 +126,14 @@ fn start(home: &Home, role: Role) -> Result<Started> {
         tasks: Default::default(),
         guards: Default::default(),
         sessions: Default::default(),
+        shipping: OnceLock::new(),
     });
     daemon.mounts.persistent.all().iter().for_each(|call| daemon.hold_frozen_state(call));
     Ok(Started { daemon, listener, signals })
 }
 
 /// Another user's daemon would leave files that the owner cannot open.
-fn check_owner(home: &Home) -> Result<()> {
+pub fn check_owner(home: &Home) -> Result<()> {
     let owner = fs::metadata(home.dir())?.uid();
     if owner == nix::unistd::geteuid().as_raw() {
         return Ok(());

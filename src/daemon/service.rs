@@ -9,24 +9,35 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use super::metrics::Exporter;
+use super::shipping::Shipping;
 use super::{Daemon, Role, start};
 use crate::error::Result;
 use crate::home::Home;
 use crate::process;
+use crate::ship::Destination;
 
 /// Runs until a signal or `wardfs stop` ends it. `lock` is the store's.
-pub fn run_service(home: &Home, lock: File, metrics: Exporter) -> Result<()> {
+pub fn run_service(
+    home: &Home,
+    lock: File,
+    metrics: Exporter,
+    ship: Option<Destination>,
+) -> Result<()> {
     nix::unistd::dup2_stdin(&lock)?;
     drop(lock);
     env::set_current_dir("/")?;
     let started = start(home, Role::Service)?;
     started.daemon.bring_back_mounts();
-    if let Err(error) = metrics.start(&started.daemon) {
-        return started.daemon.stop().and(Err(error));
-    }
+    let shipping = ship.map(|destination| Shipping::start(home, destination)).transpose();
+    let shipping = match shipping.and_then(|it| metrics.start(&started.daemon).map(|()| it)) {
+        Ok(shipping) => shipping.inspect(|it| drop(started.daemon.shipping.set(it.clone()))),
+        Err(error) => return started.daemon.stop().and(Err(error)),
+    };
     tracing::info!("ready");
     notify("READY=1");
-    started.serve(|| notify("STOPPING=1"))
+    let served = started.serve(|| notify("STOPPING=1"));
+    shipping.inspect(|shipping| shipping.finish());
+    served
 }
 
 impl Daemon {

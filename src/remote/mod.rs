@@ -3,6 +3,7 @@
 mod bundle;
 mod heads;
 mod key;
+mod network;
 mod packs;
 mod repository;
 mod shelf;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::bundle::{Bundling, bundle, unbundle};
 pub use self::key::{Key, Recipient, parse_recipient};
+pub use self::network::{first_cause, install_tls};
 pub use self::repository::Remote;
 use crate::api::wire::{self, Tag};
 use crate::api::{Emit, Emitted, Receive, Received};

@@ -11,6 +11,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ClientOptions, ListResult, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use tokio::runtime::Runtime;
 
+use super::{first_cause, install_tls};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::transfer::require;
@@ -92,9 +93,7 @@ impl Storage {
 
     fn explain(&self, error: object_store::Error) -> Error {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-        let text = causes.last().map(ToString::to_string).unwrap_or_default();
+        let text = first_cause(&error);
         // Of S3's XML, only the code says something.
         let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<'));
         let text = code.map_or(&*text, |(code, _)| code);
@@ -148,13 +147,7 @@ fn s3(rest: &str) -> Result<Box<dyn ObjectStore>> {
         .with_connect_timeout(SILENCE / 3)
         .with_timeout(SLOWEST_REQUEST);
     let retry = RetryConfig { max_retries: 5, retry_timeout: SILENCE, ..RetryConfig::default() };
-    // It fails only if a provider is installed already.
-    #[expect(
-        deprecated,
-        reason = "aws-lc is slow to build, and a key protects objects without TLS"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    drop(provider.install_default());
+    install_tls();
     let store = builder.with_client_options(options).with_retry(retry).build();
     let store = store.map_err(|error| {
         Error::new(Reason::BadUsage, error.to_string()).hint("check the AWS_ variables")

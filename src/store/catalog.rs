@@ -175,6 +175,26 @@ pub fn up_to(db: &Connection, phase: Phase) -> Result<Vec<Listed>> {
     select(db, "phase <= ? AND ready", [phase as u8])
 }
 
+/// Visits the id, name, phase and durable head of the workspace with the id `only`, or of each that
+/// has a record, oldest first. It reads no configuration, so it is quick with thousands.
+pub fn for_each_head(
+    db: &Connection,
+    only: Option<&str>,
+    mut visit: impl FnMut(TreeId, [&str; 2], Phase, Head),
+) -> Result<()> {
+    let which = if only.is_some() { "id = ?" } else { "? IS NULL" };
+    let mut query = db.prepare_cached(&format!(
+        "SELECT tree, id, name, phase, tip FROM workspaces WHERE {which} AND +phase <= 2 AND ready"
+    ))?;
+    let mut rows = query.query([only])?;
+    while let Some(row) = rows.next()? {
+        let text = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_str()?);
+        let phase = Phase::ALL.get(row.get::<_, usize>(3)?).copied().unwrap_or(Phase::Destroyed);
+        visit(TreeId(row.get(0)?), [text(1)?, text(2)?], phase, from_blob::<Tip>(row, 4)?.head);
+    }
+    Ok(())
+}
+
 pub fn names(db: &Connection) -> Result<Vec<String>> {
     let mut query =
         db.prepare("SELECT name FROM workspaces WHERE phase <= 1 AND ready ORDER BY 1")?;

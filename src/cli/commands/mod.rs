@@ -35,6 +35,7 @@ mod rollback;
 pub mod run;
 mod sdk;
 mod serve;
+mod ship;
 mod show;
 mod snapshot;
 mod snapshots;
@@ -165,6 +166,8 @@ pub enum Command {
     Checkpoint,
     /// Check that nobody has altered the record
     Verify(verify::Args),
+    /// Send the record to Loki, Elasticsearch, an OTLP collector or a directory
+    Ship(ship::Args),
     /// Mount every workspace with its snapshots and its log, read-only
     Browse(browse::Args),
     /// Serve the web console on loopback, and print its address
@@ -256,6 +259,7 @@ impl Command {
             Self::Record(args) => record::run(args, context),
             Self::Checkpoint => checkpoint::run(context),
             Self::Verify(args) => verify::run(args, context),
+            Self::Ship(args) => ship::run(args, context),
             Self::Browse(args) => browse::run(args, context),
             Self::Ui(args) => ui::run(args, context),
             Self::Bundle(args) => bundle::bundle(args, context),

@@ -59,7 +59,12 @@ impl Serve for Destroy {
             daemon.mounts.remove(Unmount { dir, lazy: true }, origin.clone())?;
         }
         let workspaces = &daemon.workspaces;
-        let freed = workspaces.destroy(listed.tree, why, self.purge, &origin)?;
+        let mut freed = 0;
+        if self.purge && daemon.shipping.get().is_some() {
+            freed = workspaces.destroy(listed.tree, why, false, &origin)?;
+            daemon.wait_until_shipped(&listed.identity)?;
+        }
+        freed += workspaces.destroy(listed.tree, why, self.purge, &origin)?;
         let forks = workspaces.store.database().read(|db| catalog::forks(db, listed.tree))?;
         let state = if self.purge { Phase::Purged } else { Phase::Destroyed };
         Ok(Retired { forks: forks.len() as u64, ..retired(listed.identity, state, freed) })

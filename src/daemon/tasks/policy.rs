@@ -147,6 +147,8 @@ impl Daemon {
     }
 
     fn destroy_fork(&self, fork: &Workspace, purge: bool, origin: &Arc<Origin>) -> Result<()> {
+        // The collector is still owed its events.
+        let purge = purge && self.shipping.get().is_none();
         self.workspaces
             .destroy(fork.tree(), Grounds::Because("on_task_end"), purge, origin)
             .map(drop)

@@ -1,0 +1,5 @@
+wardfs run -- touch notes.md
+
+after() {
+    cmp ~/audit/*.jsonl <(wardfs log --json)
+}
