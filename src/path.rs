@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use foldhash::HashSet;
 use schemars::JsonSchema;
@@ -169,6 +169,19 @@ impl fmt::Display for Printable<'_> {
 /// Control characters, and those that reorder or break the text around them.
 pub fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Resolves `.` and `..` without asking the filesystem; `None` if the path climbs out.
+pub fn normalize(path: &Path) -> Option<PathBuf> {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => normal.pop().then_some(())?,
+            other => normal.push(other),
+        }
+    }
+    Some(normal)
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Target;
 pub use crate::store::catalog::Phase;
+use crate::store::{ContentsSpace, StoreSpace};
 
 calls! {
     Archive { target: Target } -> (), Retired;
@@ -39,26 +40,4 @@ pub struct Space {
     pub contents: Option<ContentsSpace>,
     pub record: u64,
     pub store: StoreSpace,
-}
-
-/// Each heading leaves out what an earlier one has. Other workspaces may share any of it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct ContentsSpace {
-    pub files: u64,
-    /// With `base` and the states that forks began as.
-    pub snapshots: u64,
-    /// The versions between snapshots.
-    pub recent: u64,
-}
-
-/// Of all workspaces together.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct StoreSpace {
-    pub contents: u64,
-    /// The contents on tmpfs.
-    pub memory: u64,
-    pub versions: u64,
-    pub journal: u64,
-    /// What workspaces may still take.
-    pub room: u64,
 }

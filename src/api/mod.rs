@@ -27,7 +27,7 @@ pub use contract::*;
 pub use exchange::*;
 pub use hooks::*;
 pub use lifecycle::*;
-pub use place::{Place, Target, normalize};
+pub use place::{Place, Target};
 pub use programs::*;
 pub use record::*;
 pub use replies::*;

@@ -1,11 +1,11 @@
 //! How a caller's directory picks a workspace and gives meaning to the paths that it types.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Reason, Result};
-use crate::path::RawPath;
+use crate::path::{RawPath, normalize};
 
 /// Picks a workspace: by name or id, else the one whose mount or root holds `cwd`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -44,19 +44,6 @@ impl Place {
         let tails = self.tops.iter().filter_map(|top| path.strip_prefix(top.as_path()).ok());
         tails.min_by_key(|tail| tail.as_os_str().len()).map(Path::to_path_buf)
     }
-}
-
-/// Resolves `.` and `..` without asking the filesystem; `None` if the path climbs out.
-pub fn normalize(path: &Path) -> Option<PathBuf> {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => normal.pop().then_some(())?,
-            other => normal.push(other),
-        }
-    }
-    Some(normal)
 }
 
 #[cfg(test)]

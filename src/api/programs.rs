@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Target, TaskStarted, TaskSummary, Verdict};
+use super::{Ending, Environment, Target, TaskStarted, TaskSummary, Verdict};
 use crate::config::WorkspaceConfig;
 use crate::path::RawPath;
-use crate::workspace::tasks::Ending;
 
 calls! {
     /// Says whose socket this is.

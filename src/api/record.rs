@@ -1,13 +1,12 @@
 //! Adding to the record, and asking it questions that need the store.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::place::Target;
 use super::{Approval, RolledBack};
-use crate::audit::{Event, Origin};
+use crate::audit::{Event, Origin, Outcome};
 use crate::path::RawPath;
-use crate::story;
-use crate::story::Query;
 
 calls! {
     /// On an agent socket: the events that the agent may see, oldest first.
@@ -39,7 +38,7 @@ pub struct Resumed {
     pub task_id: Option<String>,
     pub step: Option<u64>,
     pub next_step: u64,
-    pub cut_short: Vec<story::CutStep>,
+    pub cut_short: Vec<CutStep>,
     pub parent: Option<String>,
     /// Oldest first.
     pub recovery_chain: Vec<Recovery>,
@@ -62,11 +61,11 @@ pub struct Recovery {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Blamed {
-    Lines(story::Blame),
+    Lines(BlamedLines),
     /// For a file whose lines cannot be read: the events that wrote it, newest first.
     Writes {
         why: String,
-        writes: Vec<story::Author>,
+        writes: Vec<Author>,
     },
 }
 
@@ -82,4 +81,70 @@ pub struct Appended {
     /// Of the last one. The others come right before it.
     pub seq: Option<u64>,
     pub event_id: Option<String>,
+}
+
+/// An event must meet one entry of every list that is not empty.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    /// As typed. They are followed through renames.
+    pub paths: Vec<RawPath>,
+    pub kinds: Vec<String>,
+    pub outcomes: Vec<Outcome>,
+    pub agents: Vec<String>,
+    pub tasks: Vec<String>,
+    pub steps: Vec<u64>,
+    /// Their calls, with the results and file events under them.
+    pub tools: Vec<String>,
+    /// Parts of what went wrong. An empty one stands for any refusal or failure.
+    pub errors: Vec<String>,
+    pub since: Option<String>,
+    pub until: Option<String>,
+    /// Only so many, from the end.
+    pub last: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CutStep {
+    pub step: Option<u64>,
+    pub task_id: Option<String>,
+    /// Of its call, or of the start of a task that made none.
+    pub seq: u64,
+    pub tool: Option<String>,
+    /// None if it never finished.
+    pub outcome: Option<Outcome>,
+}
+
+/// An event that changed a file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Author {
+    /// Whose record holds the event: that of a fork or a parent, at times.
+    pub workspace: String,
+    pub seq: u64,
+    pub event_id: String,
+    pub ts: Timestamp,
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The file's name then.
+    pub path: RawPath,
+    pub task_id: Option<String>,
+    pub step: Option<u64>,
+    /// `user` for what came from the root.
+    pub agent: String,
+    pub by_user: bool,
+    pub command: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BlamedLines {
+    pub lines: Vec<BlamedLine>,
+    /// Each lists the events that could have made a line, newest first: one, where that is known.
+    pub sources: Vec<Vec<Author>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BlamedLine {
+    pub text: String,
+    /// In [`BlamedLines::sources`].
+    pub source: usize,
 }

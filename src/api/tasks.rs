@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::{Environment, Target, Verdict};
 use crate::config::{SandboxConfig, SandboxMode};
 use crate::path::RawPath;
-use crate::workspace::tasks::Ending;
 
 calls! {
     /// From now on, what the agent does through its mounts belongs to the task.
@@ -118,4 +117,21 @@ pub enum Results {
     Applied,
     Archived,
     Destroyed,
+}
+
+/// How a task ends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub failed: bool,
+    /// The exit status of a run's command.
+    pub status: Option<u8>,
+    /// Why it was cut short.
+    pub reason: Option<String>,
+}
+
+impl Ending {
+    pub fn cut_short(reason: impl Into<String>) -> Self {
+        Self { failed: true, status: None, reason: Some(reason.into()) }
+    }
 }

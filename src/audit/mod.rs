@@ -4,6 +4,7 @@
 
 mod beside;
 mod bloom;
+mod call_name;
 mod canonical;
 mod carried;
 mod chain;
@@ -32,6 +33,7 @@ mod verify;
 mod writer;
 
 pub use beside::payloads_dir;
+pub use call_name::CallName;
 pub use canonical::{Canonical, quote_integers_outside};
 pub use carried::{
     Staging, add_signers, extend_record, keep_line, lines_dir, move_record, shorten_record, signers,

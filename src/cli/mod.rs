@@ -3,7 +3,8 @@
 mod commands;
 mod commits;
 mod context;
-pub mod format;
+pub mod declared;
+mod format;
 mod merging;
 mod mount_point;
 pub mod output;

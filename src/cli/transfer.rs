@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::format::count;
-use super::{Context, Exit, Output};
+use super::{Context, Exit, Output, declared};
 use crate::api::{Arrived, Phase, Received};
-use crate::config::{self, Selection, WorkspaceConfig};
+use crate::config::{Selection, WorkspaceConfig};
 use crate::error::{Context as _, Error, Reason, Result};
 use crate::path::RawPath;
 use crate::remote::{Departed, Key, Progress, Sent};
@@ -61,7 +61,7 @@ impl ReceiveFlags {
         }
         let cwd = env::current_dir().context(|| "cannot find the current directory")?;
         let (from, file) = (self.root.as_deref(), self.config.as_deref());
-        let own = config::select(&Selection { name: Some(name), from, file, cwd: &cwd })?
+        let own = declared::select(&Selection { name: Some(name), from, file, cwd: &cwd })?
             .workspaces
             .pop();
         if let Some(root) = own.as_ref().and_then(|own| own.root.as_ref())

@@ -12,9 +12,7 @@ use super::values::quoted;
 use super::yaml::{self, Node, Place, Value};
 use super::{FILE_NAME, WorkspaceConfig};
 use crate::error::Result;
-use crate::home::Home;
 use crate::path::RawPath;
-use crate::store::{catalog, open_for_reading};
 
 const MAX_GENERATIONS: usize = 32;
 const MAX_SIBLINGS: usize = 1000;
@@ -39,10 +37,12 @@ pub struct Parent {
     pub file: Option<RawPath>,
 }
 
+/// Finds the configuration of a workspace in the store, by its name or id.
+pub type Stored<'a> = &'a dyn Fn(&str) -> Result<Option<WorkspaceConfig>>;
+
 /// The places where one file's parents are looked for.
-#[derive(Default)]
-pub struct Elders {
-    store: Option<Home>,
+pub struct Elders<'a> {
+    stored: Stored<'a>,
     /// Those of the last reading. A file that appears later cannot take the place of one.
     known: Vec<Parent>,
     /// The declarations of each file that has been read.
@@ -50,9 +50,9 @@ pub struct Elders {
     siblings: Option<Vec<PathBuf>>,
 }
 
-impl Elders {
-    pub fn new(store: Option<Home>, known: &[Parent]) -> Self {
-        Self { store, known: known.to_vec(), ..Self::default() }
+impl<'a> Elders<'a> {
+    pub fn new(stored: Stored<'a>, known: &[Parent]) -> Self {
+        Self { stored, known: known.to_vec(), files: BTreeMap::new(), siblings: None }
     }
 
     fn declared(&mut self, name: &str, files: &[PathBuf]) -> Vec<(Node, Option<PathBuf>)> {
@@ -63,13 +63,6 @@ impl Elders {
             found.extend(named.map(|node| (node.clone(), Some(file.clone()))));
         }
         found
-    }
-
-    fn stored(&self, name: &str) -> Result<Option<WorkspaceConfig>> {
-        let database = self.store.as_ref().map(Home::database).filter(|file| file.exists());
-        let Some(database) = database else { return Ok(None) };
-        let mut found = catalog::by_name_or_id(&open_for_reading(&database)?, name)?;
-        Ok(found.pop().map(|listed| listed.config))
     }
 }
 
@@ -168,7 +161,7 @@ fn find(
     } else if let Some(found) = found.pop() {
         return Ok(found);
     } else if known_file.is_none()
-        && let Some(stored) = elders.stored(name)?
+        && let Some(stored) = (elders.stored)(name)?
     {
         return Ok((stored_declaration(&stored)?, None));
     }

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::{self, Field, Section};
 use super::select::expand;
-use crate::api::normalize;
 use crate::error::Result;
-use crate::path::RawPath;
+use crate::path::{RawPath, normalize};
 
 /// From loosest to strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -6,14 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::contract::SecretSource;
-use super::inherit::{Elders, Source};
+use super::inherit::{Elders, Source, Stored};
 use super::schema::{self, Declaration};
 use super::values::{check_name, name_after, quoted};
 use super::{FILE_NAME, ViewConfig, WorkspaceConfig};
-use crate::api::normalize;
 use crate::error::{Error, Reason, Result};
-use crate::home::{Home, xdg_dir};
-use crate::path::RawPath;
+use crate::home::xdg_dir;
+use crate::path::{RawPath, normalize};
 
 /// As many symlinks as the kernel follows.
 const MOST_HOPS: usize = 40;
@@ -34,19 +33,20 @@ pub struct Selection<'a> {
     pub cwd: &'a Path,
 }
 
-/// Every workspace that a file declares.
+/// Every workspace that a file declares, with no store to inherit from.
 pub fn load(file: &Path) -> Result<Loaded> {
-    select_with(&Selection { name: None, from: None, file: Some(file), cwd: Path::new("") }, None)
+    let selection = Selection { name: None, from: None, file: Some(file), cwd: Path::new("") };
+    select_with(&selection, None, &|_| Ok(None))
 }
 
 /// The configuration as its files have it now, if they or a parent in the store have changed.
 /// The name and the root stay, and so does everything once the file is gone.
-pub fn reread(stored: &WorkspaceConfig, store: &Home) -> Result<Option<WorkspaceConfig>> {
+pub fn reread(stored: &WorkspaceConfig, store: Stored) -> Result<Option<WorkspaceConfig>> {
     let Some(source) = stored.source.as_ref().filter(|source| source.file.as_path().is_file())
     else {
         return Ok(None);
     };
-    let elders = Elders::new(Some(store.clone()), &source.parents);
+    let elders = Elders::new(store, &source.parents);
     let file = File::read(source.file.as_path().into(), Origin::Named, elders)?;
     let root = stored.root.as_ref().map(RawPath::as_path);
     let is_it = |entry: &&Entry| match &source.name {
@@ -106,14 +106,18 @@ impl WorkspaceConfig {
 }
 
 /// The workspaces to create.
-pub fn select(selection: &Selection) -> Result<Loaded> {
+pub fn select(selection: &Selection, store: Stored) -> Result<Loaded> {
     let shared =
         xdg_dir("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("wardfs/workspaces.yaml"));
-    select_with(selection, shared.as_deref())
+    select_with(selection, shared.as_deref(), store)
 }
 
 /// `shared` is the file for all of the user's directories, which need not exist.
-pub(super) fn select_with(selection: &Selection, shared: Option<&Path>) -> Result<Loaded> {
+pub(super) fn select_with(
+    selection: &Selection,
+    shared: Option<&Path>,
+    store: Stored,
+) -> Result<Loaded> {
     let Selection { name, cwd, .. } = *selection;
     name.map(|name| check_name("workspace", name)).transpose()?;
     let from = selection.from.map(|dir| existing_root(&cwd.join(dir))).transpose()?;
@@ -123,7 +127,7 @@ pub(super) fn select_with(selection: &Selection, shared: Option<&Path>) -> Resul
         None => (own_file(from.unwrap_or(cwd))?.map(|file| (file, Origin::Own)))
             .or(shared.filter(|file| exists(file)).map(|file| (file.into(), Origin::Shared))),
     };
-    let elders = Elders::new(Home::from_env().ok(), &[]);
+    let elders = Elders::new(store, &[]);
     let file = found.map(|(path, origin)| File::read(path, origin, elders)).transpose()?;
     let mut loaded = match &file {
         Some(file) => file.select(name, from)?,

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::Place;
+use crate::api::{Place, Query};
 use crate::audit::{Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
-use crate::story::{Query, Selection, clip};
+use crate::story::{Selection, clip};
 
 const BARS: i64 = 60;
 /// How many of the latest tasks and tool calls are read for their names.

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::timeline::{self, Line};
 use super::{Console, activity, contents};
-use crate::api::{self, Call, Phase, Target, wire};
+use crate::api::{self, Call, Phase, Query, Target, wire};
 use crate::audit::{Filter, Order, Reader, kind, told};
 use crate::client::{Part, look_up_moved};
 use crate::error::Result;
 use crate::render;
-use crate::story::{self, Corrections, Entry, Query, credited, said};
+use crate::story::{self, Corrections, Entry, credited, said};
 
 const WORKSPACES_A_PAGE: usize = 100;
 const MOST_CHANGES: usize = 500;

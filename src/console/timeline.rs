@@ -7,12 +7,11 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::api::Query;
 use crate::audit::{Event, Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
 use crate::store::catalog::Cause;
-use crate::story::{
-    Corrections, Fold, Folder, Query, Selection, Usage, clip, credited, describe, said,
-};
+use crate::story::{Corrections, Fold, Folder, Selection, Usage, clip, credited, describe, said};
 
 const MOST_ROWS: usize = 60;
 const MOST_FLAT_ROWS: usize = 200;

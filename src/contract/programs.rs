@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::shell::Shell;
 use super::{Check, Checked, Surroundings, excerpt};
-use crate::api::{Finding, normalize};
+use crate::api::Finding;
 use crate::config::contract::{DEFAULT_TIMEOUT, Health, Probe, RequiredFile, Toolchain};
 use crate::config::version::first_version;
 use crate::error::Result;
-use crate::path::RawPath;
+use crate::path::{RawPath, normalize};
 
 /// Prints a line for each argument: the program that `execvp` would pick, or nothing.
 const WHICH: &str = r#"set -f; IFS=:

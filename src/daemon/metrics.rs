@@ -10,12 +10,12 @@ use std::time::Duration;
 use tiny_http::{Header, Request, Response, Server};
 
 use super::Daemon;
-use crate::api::{Phase, StoreSpace, wire};
+use crate::api::{Phase, wire};
 use crate::client::enclosing_mount;
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::RawPath;
 use crate::ship::Tally;
-use crate::store::catalog;
+use crate::store::{StoreSpace, catalog};
 use crate::threads;
 
 const WRITE_EVERY: Duration = Duration::from_secs(10);

@@ -3,8 +3,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::api::normalize;
-use crate::path::RawPath;
+use crate::path::{RawPath, normalize};
 use crate::view::secrets;
 
 /// The relative form of an absolute target inside the root, which leads to the workspace's file.

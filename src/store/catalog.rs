@@ -4,12 +4,13 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::database::{from_blob, to_blob};
+use super::database::{from_blob, open_for_reading, to_blob};
 use super::inode::{Ino, Seq, Time, TreeId};
 use super::uses::Uses;
 use crate::audit::{Head, Identity};
 use crate::config::WorkspaceConfig;
 use crate::error::{Error, Reason, Result};
+use crate::home::Home;
 use crate::path::RawPath;
 
 #[derive(Clone, Debug)]
@@ -231,6 +232,15 @@ pub fn by_id(db: &Connection, id: &str) -> Result<Option<Listed>> {
 /// Among those that have files.
 pub fn by_name_or_id(db: &Connection, name: &str) -> Result<Vec<Listed>> {
     select(db, "(name = ?1 OR id = ?1) AND +phase <= 1 AND ready", [name])
+}
+
+/// For `inherits`. It needs no daemon, and the store need not exist.
+pub fn config_of(home: &Home, name: &str) -> Result<Option<WorkspaceConfig>> {
+    if !home.database().exists() {
+        return Ok(None);
+    }
+    let mut found = by_name_or_id(&open_for_reading(&home.database())?, name)?;
+    Ok(found.pop().map(|listed| listed.config))
 }
 
 /// The last one of that name.

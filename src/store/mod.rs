@@ -42,6 +42,7 @@ use std::thread::JoinHandle;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 pub use self::arrival::Arrival;
+pub use self::backlog::stopping;
 pub use self::changes::{Change, Item, Suspects, changes};
 pub use self::chunks::Chunks;
 pub use self::content::{CHUNK, Content, Digest, MAX_FILE_SIZE, put_piece};
@@ -57,8 +58,7 @@ pub use self::record::{ContentIs, Edit, Effects, InodeVersion, Record, Transacti
 pub use self::sealer::{SharedDraft, Unsealed};
 pub use self::space::{Demand, Space};
 pub use self::tree::{Frozen, Links, MAX_DEPTH, Tree};
-
-pub use self::backlog::stopping;
+pub use self::usage::{ContentsSpace, StoreSpace};
 
 use self::files::Unsynced;
 use self::memory::Memory;

@@ -5,14 +5,36 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 
 use super::content::{self, Content, Digest};
 use super::database::from_blob;
 use super::inode::{Ino, Inode, Seq};
 use super::prune::Keep;
 use super::{Store, catalog};
-use crate::api::{ContentsSpace, StoreSpace};
 use crate::error::{Reason, Result};
+
+/// Each heading leaves out what an earlier one has. Other workspaces may share any of it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ContentsSpace {
+    pub files: u64,
+    /// With `base` and the states that forks began as.
+    pub snapshots: u64,
+    /// The versions between snapshots.
+    pub recent: u64,
+}
+
+/// Of all workspaces together.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct StoreSpace {
+    pub contents: u64,
+    /// The contents on tmpfs.
+    pub memory: u64,
+    pub versions: u64,
+    pub journal: u64,
+    /// What workspaces may still take.
+    pub room: u64,
+}
 
 impl Store {
     /// The stored bytes of a workspace's own versions, each chunk under the first heading that has

@@ -2,24 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::trace::result_of;
+use crate::api::CutStep;
 use crate::audit::{Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
 
 const MOST_STEPS: usize = 1000;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CutStep {
-    pub step: Option<u64>,
-    pub task_id: Option<String>,
-    /// Of its call, or of the start of a task that made none.
-    pub seq: u64,
-    pub tool: Option<String>,
-    /// None if it never finished.
-    pub outcome: Option<Outcome>,
-}
 
 impl CutStep {
     fn new(Linked { event, origin, .. }: &Linked, outcome: Option<Outcome>) -> Self {

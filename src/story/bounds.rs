@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::audit::{Field, Filter, Order, Payload, Reader, kind, told};
+use crate::audit::{CallName, Field, Filter, Order, Payload, Reader, kind, told};
 use crate::error::{Error, Reason, Result};
 use crate::reference::Reference;
-use crate::workspace::tasks::CallName;
 
 /// Never reaches past the record's present end.
 pub fn between(
@@ -48,7 +47,7 @@ fn position(reader: &Reader, typed: &str, lead: i64, last: u64) -> Result<u64> {
 
 /// The last tool call that has this id.
 pub fn call_named(reader: &Reader, id: &str, last: u64) -> Option<u64> {
-    newest(reader, told::TOOL_CALL, last, |payload| CallName::of(payload).id() == Some(id))
+    newest(reader, told::TOOL_CALL, last, |payload| CallName::of(payload).id.as_deref() == Some(id))
 }
 
 fn newest(reader: &Reader, kind: &str, last: u64, fits: impl Fn(&Payload) -> bool) -> Option<u64> {
@@ -63,8 +62,9 @@ fn newest(reader: &Reader, kind: &str, last: u64, fits: impl Fn(&Payload) -> boo
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::Query;
     use crate::audit::{Chain, Event, Head, Identity, Outcome, Writer};
-    use crate::story::{Query, Selection};
+    use crate::story::Selection;
 
     /// Event N happens N seconds into 1970.
     fn record(directory: &tempfile::TempDir) -> Reader {

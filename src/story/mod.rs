@@ -13,14 +13,14 @@ mod selection;
 mod trace;
 mod words;
 
-pub use attempt::{Attempt, CutStep};
-pub use blame::{Author, Blame, Line, Past, Stay, blame, writes};
+pub use attempt::Attempt;
+pub use blame::{Past, Stay, blame, writes};
 pub use bounds::call_named;
 pub use corrections::Corrections;
 pub use entry::Entry;
 pub use evidence::{Evidence, sign_head};
 pub use fold::{Fold, Folder};
 pub use report::{Alert, AlertKind, Group, Note, Report, StepReport, Usage, report};
-pub use selection::{Query, Selection};
+pub use selection::Selection;
 pub use trace::{Read, Trace, trace};
 pub use words::{clip, count, credited, describe, describe_at_length, process, said};

@@ -3,35 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, RangeInclusive};
 
-use serde::{Deserialize, Serialize};
-
 use super::bounds;
 use super::renames::{Follower, Span};
-use crate::api::Place;
+use crate::api::{Place, Query};
 use crate::audit::{Filter, Order, Outcome, Reader, Stored, kind, told};
 use crate::error::Result;
 use crate::path::RawPath;
-
-/// An event must meet one entry of every list that is not empty.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Query {
-    /// As typed. They are followed through renames.
-    pub paths: Vec<RawPath>,
-    pub kinds: Vec<String>,
-    pub outcomes: Vec<Outcome>,
-    pub agents: Vec<String>,
-    pub tasks: Vec<String>,
-    pub steps: Vec<u64>,
-    /// Their calls, with the results and file events under them.
-    pub tools: Vec<String>,
-    /// Parts of what went wrong. An empty one stands for any refusal or failure.
-    pub errors: Vec<String>,
-    pub since: Option<String>,
-    pub until: Option<String>,
-    /// Only so many, from the end.
-    pub last: Option<usize>,
-}
 
 pub struct Selection<'a> {
     reader: &'a Reader,

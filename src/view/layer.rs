@@ -2,8 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Patterns;
-use crate::config::{Class, FILE_NAME, ViewConfig};
+use super::{Class, FILE_NAME, Patterns, ViewConfig};
 use crate::error::{Error, Reason, Result};
 
 /// A position in [`Layer::rules`].

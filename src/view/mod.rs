@@ -2,6 +2,7 @@
 //!
 //! A view judges names alone and does no I/O. Paths are bytes, relative to the workspace's top.
 
+mod declared;
 mod layer;
 pub(crate) mod pattern;
 mod patterns;
@@ -12,10 +13,9 @@ pub(crate) mod tests;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+pub use self::declared::{Class, FILE_NAME, ViewConfig};
 use self::layer::{Layer, Verdict};
 pub use self::patterns::Patterns;
-pub use crate::config::Class;
-use crate::config::ViewConfig;
 use crate::error::Result;
 
 /// Tells views apart in caches. The default is that of no view.

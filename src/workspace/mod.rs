@@ -57,11 +57,10 @@ pub use self::watch::Stale;
 
 use self::policy::Policy;
 use self::state::{Commit, State};
-use crate::api::ContentsSpace;
 use crate::audit::{Identity, Origin, Payload};
 use crate::error::Result;
 use crate::store::catalog::{self, Listed};
-use crate::store::{Chunks, Seq, Store, TreeId};
+use crate::store::{Chunks, ContentsSpace, Seq, Store, TreeId};
 
 pub struct Workspace {
     pub identity: Identity,

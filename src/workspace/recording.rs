@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::Workspace;
 use super::state::State;
-use super::tasks::{CallName, Calls, OpenStep, check_task_id};
+use super::tasks::{Calls, OpenStep, check_task_id};
 use crate::attribution::Lane;
 use crate::audit::{
-    Actor, Encoder, Event, Given, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Origin, Parent, bad_line,
-    mask, told,
+    Actor, CallName, Encoder, Event, Given, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Origin, Parent,
+    bad_line, mask, told,
 };
 use crate::error::{Error, Result};
 use crate::path::Printable;

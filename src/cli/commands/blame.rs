@@ -5,13 +5,13 @@ use std::ffi::OsString;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::api::{Blame, Blamed};
+use crate::api::{Author, Blame, Blamed, BlamedLine, BlamedLines};
 use crate::cli::format::{count, local_time, or_dash, pad, table};
 use crate::cli::output::{DIM, PLAIN, YELLOW};
 use crate::cli::{Context, Exit, Output};
 use crate::error::Result;
 use crate::path::{Printable, RawPath};
-use crate::story::{self, Author, clip};
+use crate::story::clip;
 
 const COMMAND_WIDTH: usize = 40;
 /// JSON repeats a line's candidates on every line that has them.
@@ -50,7 +50,7 @@ pub fn run(Args { path, at }: Args, context: &mut Context) -> Result<Exit> {
     match context.call(Blame { target: context.target(), path: path.clone(), at })? {
         Blamed::Lines(blame) => {
             let lines = Vec::from_iter((1..).zip(&blame.lines).map(
-                |(line, story::Line { text, source })| {
+                |(line, BlamedLine { text, source })| {
                     let all = blame.sources.get(*source).map_or(&[][..], Vec::as_slice);
                     let author = all.first().filter(|_| all.len() == 1);
                     let candidates =
@@ -99,7 +99,7 @@ fn print_authors(out: &mut Output, authors: &[Author]) -> Result<()> {
     )
 }
 
-fn print(out: &mut Output, blame: &story::Blame) -> Result<()> {
+fn print(out: &mut Output, blame: &BlamedLines) -> Result<()> {
     let names = spans_workspaces(blame.sources.iter().flatten());
     let mut doubts = Vec::new();
     let labels = Vec::from_iter(blame.sources.iter().map(|authors| match &authors[..] {

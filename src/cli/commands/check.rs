@@ -6,8 +6,8 @@ use std::{env, fs};
 use serde_json::{Value, json};
 
 use crate::api::{Check, Colour, Environment, Finding, MarkGreen, RedNow, Verdict};
-use crate::cli::{Context, Exit, verdict};
-use crate::config::{self, Selection};
+use crate::cli::{Context, Exit, declared, verdict};
+use crate::config::Selection;
 use crate::contract::dry_run::DryRun;
 use crate::contract::junit;
 use crate::error::{Context as _, Error, Reason, Result};
@@ -116,7 +116,7 @@ fn dry_run(args: &Args, context: &mut Context) -> Result<Vec<Verdict>> {
     let files = args.files.iter().map(|file| Some(file.as_path()));
     let mut configs = Vec::new();
     for file in files.chain(args.files.is_empty().then_some(None)) {
-        let loaded = config::select(&Selection { name: None, from: None, file, cwd: &cwd });
+        let loaded = declared::select(&Selection { name: None, from: None, file, cwd: &cwd });
         let loaded = loaded.map_err(|error| match error.reason() {
             Reason::BadUsage if file.is_none() => error.hint("name a configuration file"),
             _ => error,

@@ -7,9 +7,9 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::api::{Create, Created, Environment, ImportProgress};
 use crate::cli::format::count;
-use crate::cli::{Context, Exit, Output};
+use crate::cli::{Context, Exit, Output, declared};
 use crate::client::{Client, Part};
-use crate::config::{self, Loaded, Selection, WorkspaceConfig};
+use crate::config::{Loaded, Selection, WorkspaceConfig};
 use crate::error::{Context as _, Result};
 use crate::path::Printable;
 
@@ -44,7 +44,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         file: args.config.as_deref(),
         cwd: &cwd,
     };
-    let Loaded { workspaces, warnings } = config::select(&selection)?;
+    let Loaded { workspaces, warnings } = declared::select(&selection)?;
     warnings.iter().try_for_each(|warning| context.out.warn(warning))?;
 
     let created = import(&mut Client::connect(&context.home()?)?, workspaces)?;

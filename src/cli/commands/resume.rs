@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
-use crate::api::{Resume, Resumed};
+use crate::api::{CutStep, Resume, Resumed};
 use crate::audit::{Outcome, quote_integers_outside};
 use crate::cli::format::{Extended, count, or_dash, table};
 use crate::cli::output::PLAIN;
@@ -14,7 +14,6 @@ use crate::cli::{Context, Exit, Output};
 use crate::client::look_up_moved;
 use crate::error::{Context as _, Result};
 use crate::path::RawPath;
-use crate::story::CutStep;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::run::first_use;
 use crate::api::{Declared, Greeting, Hello, wire};
-use crate::cli::{Context, Exit, mount_point};
+use crate::cli::{Context, Exit, declared, mount_point};
 use crate::client::Client;
-use crate::config::{self, Selection};
+use crate::config::Selection;
 use crate::error::{Context as _, Error, Reason, Result};
 use crate::path::RawPath;
 use crate::{mounts, sandbox};
@@ -59,7 +59,7 @@ fn declare(
         None => first_use::declaration(name, &cwd)?,
         Some(_) => {
             let mut loaded =
-                config::select(&Selection { name: None, from: None, file, cwd: &cwd })?;
+                declared::select(&Selection { name: None, from: None, file, cwd: &cwd })?;
             loaded.workspaces.retain(|config| name.is_none_or(|name| name == config.name));
             let is_declared = !loaded.workspaces.is_empty();
             is_declared.then(|| first_use::pick(loaded, None, &cwd)).transpose()?.flatten()

@@ -2,11 +2,12 @@
 
 use indicatif::HumanBytes;
 
-use crate::api::{ContentsSpace, MountInfo, Space, Status, WorkspaceStatus};
+use crate::api::{MountInfo, Space, Status, WorkspaceStatus};
 use crate::cli::format::{local_time, or_dash, pad};
 use crate::cli::output::BOLD;
 use crate::cli::{Context, Exit, Output, verdict};
 use crate::error::Result;
+use crate::store::ContentsSpace;
 
 /// Measuring this many versions or chunks takes a few milliseconds.
 const QUICK_TO_MEASURE: usize = 2000;

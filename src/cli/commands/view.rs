@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 
 use crate::api::{Restrictions, SetView, ShowView, Status, ViewReport};
 use crate::cli::output::BOLD;
-use crate::cli::{Context, Exit, Output};
+use crate::cli::{Context, Exit, Output, declared};
 use crate::config::{self, Loaded, Selection};
 use crate::error::{Context as _, Error, Reason, Result};
 
@@ -57,7 +57,7 @@ fn set(file: Option<&Path>, context: &mut Context) -> Result<Exit> {
     let cwd = env::current_dir().context(|| "cannot find the current directory")?;
     let selection =
         Selection { name: Some(&workspace.name), from: root, file: Some(file), cwd: &cwd };
-    let Loaded { mut workspaces, warnings } = config::select(&selection)?;
+    let Loaded { mut workspaces, warnings } = declared::select(&selection)?;
     let config = workspaces
         .pop()
         .ok_or_else(|| Error::new(Reason::BadConfig, "no workspace is declared"))?;

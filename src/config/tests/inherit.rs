@@ -1,5 +1,4 @@
 use super::*;
-use crate::home::Home;
 
 const PARENT: &str = "workspace:
   name: parent
@@ -77,14 +76,14 @@ fn a_missing_ambiguous_or_cyclic_parent_is_an_error() {
 
 #[test]
 fn rereading_follows_the_parent_and_no_newcomer() {
-    let (scene, home) = (Scene::new(), Home::new("/nonexistent"));
+    let scene = Scene::new();
     scene.write("app/base.yaml", "workspace: {name: base, required-files: [a]}");
     let file = scene.write("app/wardfs.yaml", "workspace: {inherits: base}");
     let stored = load(&file).unwrap().workspaces.remove(0);
     assert_eq!(stored.view.read_only, ["/base.yaml"]);
 
     scene.write("app/another.yaml", "workspace: {name: base}");
-    assert_eq!(reread(&stored, &home).unwrap(), None);
+    assert_eq!(reread(&stored, &|_| Ok(None)).unwrap(), None);
     scene.write("app/base.yaml", "workspace: {name: base, required-files: [a, b]}");
-    assert_eq!(reread(&stored, &home).unwrap().unwrap().contract.items.len(), 2);
+    assert_eq!(reread(&stored, &|_| Ok(None)).unwrap().unwrap().contract.items.len(), 2);
 }

@@ -18,7 +18,7 @@ impl Scene {
             file: file.map(Path::new),
             cwd: &self.path(""),
         };
-        select_with(&selection, Some(&self.path("shared.yaml")))
+        select_with(&selection, Some(&self.path("shared.yaml")), &|_| Ok(None))
     }
 
     /// Each workspace as `name:/root:hidden`, then a `!` for each warning.

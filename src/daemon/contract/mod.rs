@@ -15,14 +15,13 @@ pub use self::examiner::Examiner;
 
 use self::watch::Watch;
 use super::Daemon;
-use crate::api::{Environment, Verdict};
+use crate::api::{Ending, Environment, Verdict};
 use crate::config::contract::{Contract, Item, OnDrift};
 use crate::contract;
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::workspace::Workspace;
 use crate::workspace::contract::{Inspection, Moment};
-use crate::workspace::tasks::Ending;
 
 #[derive(Default)]
 pub struct Guards(Mutex<Vec<Arc<Guard>>>);

@@ -9,6 +9,7 @@ use crate::contract::{Plain, Secrets};
 use crate::daemon::Daemon;
 use crate::error::Result;
 use crate::path::RawPath;
+use crate::store::catalog;
 use crate::workspace::Workspace;
 
 impl Daemon {
@@ -23,7 +24,7 @@ impl Daemon {
         if dirs.any(|dir| self.mounts.workspace_at(&RawPath::from(dir)).is_some()) {
             return Ok(None);
         }
-        config::reread(&stored, self.workspaces.store.home())
+        config::reread(&stored, &|name| catalog::config_of(self.workspaces.store.home(), name))
     }
 
     /// Takes the contract from a file that has changed, and the `exclude` that keeps its secrets

@@ -4,7 +4,7 @@ use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use super::examiner::Examiner;
-use crate::api::{Environment, Verdict};
+use crate::api::{Ending, Environment, Verdict};
 use crate::audit::{Origin, Payload, kind};
 use crate::config::contract::OnDrift;
 use crate::contract::{self, Checked, Shell};
@@ -12,7 +12,6 @@ use crate::daemon::tasks::OpenTask;
 use crate::error::Result;
 use crate::store::Seq;
 use crate::workspace::contract::{Activity, Inspection, Moment};
-use crate::workspace::tasks::Ending;
 
 const EXTERNAL_EVERY: Duration = Duration::from_secs(30);
 const TIME_TO_NOTIFY: Duration = Duration::from_secs(10);

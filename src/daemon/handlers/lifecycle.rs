@@ -5,13 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Client, Daemon, Serve};
-use crate::api::{Archive, Destroy, Phase, Retired, Revive, Unmount};
+use crate::api::{Archive, Destroy, Ending, Phase, Retired, Revive, Unmount};
 use crate::audit::{Identity, Origin};
 use crate::daemon::tasks::OpenTask;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog;
-use crate::workspace::tasks::Ending;
 use crate::workspace::{Grounds, Workspace};
 
 fn retired(Identity { name, id }: Identity, state: Phase, freed_bytes: u64) -> Retired {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{
-    EndRun, EndTask, RunStarted, StartRun, StartTask, TaskStarted, TaskSummary, WatchRun,
+    EndRun, EndTask, Ending, RunStarted, StartRun, StartTask, TaskStarted, TaskSummary, WatchRun,
 };
 use crate::audit::Origin;
 use crate::config::{Class, ViewConfig};
@@ -13,7 +13,6 @@ use crate::daemon::tasks::{Attended, Begun, TaskOptions, describe_start};
 use crate::error::{Error, Reason, Result};
 use crate::git;
 use crate::workspace::Workspace;
-use crate::workspace::tasks::Ending;
 
 /// A task inside a run only groups events: syncing and `on_task_end` are the run's business.
 fn enclosing_run(client: &Client) -> Option<Arc<Grant>> {

@@ -13,13 +13,12 @@ use parking_lot::Mutex;
 use self::session::Session;
 use super::Daemon;
 use super::tasks::{OpenTask, TaskOptions};
-use crate::api::{Advice, Happening, Hook, MAX_HOOK_NAME_BYTES};
+use crate::api::{Advice, Ending, Happening, Hook, MAX_HOOK_NAME_BYTES};
 use crate::attribution::Lane;
 use crate::audit::Origin;
 use crate::error::{Error, Reason, Result};
 use crate::process;
 use crate::workspace::Workspace;
-use crate::workspace::tasks::Ending;
 
 const MOST_SESSIONS: usize = 1024;
 const LOOK_FOR_HARNESS_EVERY: Duration = Duration::from_secs(1);

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use super::OpenTask;
-use crate::api::TaskSummary;
+use crate::api::{Ending, TaskSummary};
 use crate::attribution::Lane;
 use crate::audit::Origin;
 use crate::daemon::Daemon;
 use crate::error::Result;
 use crate::store::Seq;
 use crate::workspace::Workspace;
-use crate::workspace::tasks::Ending;
 
 #[derive(Clone)]
 pub enum Attended {

@@ -19,13 +19,13 @@ use self::policy::Unused;
 use self::runs::{RunMounts, Seat};
 use super::Daemon;
 use super::contract::Posted;
-use crate::api::{Environment, Results, TaskSummary};
+use crate::api::{Ending, Environment, Results, TaskSummary};
 use crate::attribution::Lane;
 use crate::audit::Origin;
 use crate::config::{Agent, OnTaskEnd, SandboxMode};
 use crate::error::{Error, Reason, Result};
 use crate::store::catalog;
-use crate::workspace::tasks::{Ending, Task, check_task_id};
+use crate::workspace::tasks::{Task, check_task_id};
 use crate::workspace::{Held, MergeOptions, Workspace};
 
 /// The most of a workspace's, an agent's or a task's name that goes into a fork's.

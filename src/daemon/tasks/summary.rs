@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::api::{ApprovalStatus, FileDiff, Results, TaskStarted, TaskSummary};
+use crate::api::{ApprovalStatus, Ending, FileDiff, Results, TaskStarted, TaskSummary};
 use crate::daemon::Daemon;
 use crate::error::Result;
 use crate::inspect::{self, DiffOptions, Sink};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
-use crate::workspace::tasks::{Ending, Tally, Task};
+use crate::workspace::tasks::{Tally, Task};
 use crate::workspace::{Held, Workspace};
 
 pub fn describe_start(workspace: &Workspace, task: &Task, warnings: Vec<String>) -> TaskStarted {

@@ -6,11 +6,10 @@ use foldhash::HashMap;
 
 use super::config::Config;
 use super::dir::Dir;
-use crate::api::normalize;
 use crate::config::FILE_NAME;
 use crate::error::{Reason, Result};
 use crate::merge::{Merge, Source, Terms};
-use crate::path::RawPath;
+use crate::path::{RawPath, normalize};
 
 /// The settings, hooks and plugins that harnesses load from a project, by their directory.
 const HARNESSES: [(&str, &[&str]); 5] = [

@@ -5,12 +5,11 @@ mod lineage;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use similar::{Algorithm, DiffOp};
 
 use self::lineage::{Left, Lineage, Point, Revision};
+use crate::api::{Author, BlamedLine, BlamedLines};
 use crate::audit::{ContentId, Encoder, Linked, Origin, Reader, kind};
 use crate::error::Result;
 use crate::path::RawPath;
@@ -34,40 +33,6 @@ pub struct Stay {
     pub workspace: String,
     pub path: RawPath,
     pub seqs: RangeInclusive<u64>,
-}
-
-/// An event that changed a file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Author {
-    /// Whose record holds the event: that of a fork or a parent, at times.
-    pub workspace: String,
-    pub seq: u64,
-    pub event_id: String,
-    pub ts: Timestamp,
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// The file's name then.
-    pub path: RawPath,
-    pub task_id: Option<String>,
-    pub step: Option<u64>,
-    /// `user` for what came from the root.
-    pub agent: String,
-    pub by_user: bool,
-    pub command: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Blame {
-    pub lines: Vec<Line>,
-    /// Each lists the events that could have made a line, newest first: one, where that is known.
-    pub sources: Vec<Vec<Author>>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Line {
-    pub text: String,
-    /// In [`Blame::sources`].
-    pub source: usize,
 }
 
 impl Revision {
@@ -127,16 +92,16 @@ pub fn blame(
     path: RawPath,
     seq: u64,
     text: Vec<u8>,
-) -> Result<Blame> {
+) -> Result<BlamedLines> {
     let line = |bytes: &[u8]| {
         let text = String::from_utf8_lossy(bytes);
-        Line { text: text.trim_end_matches(['\n', '\r']).to_owned(), source: 0 }
+        BlamedLine { text: text.trim_end_matches(['\n', '\r']).to_owned(), source: 0 }
     };
     let lines = Vec::from_iter(lines(&text).into_iter().map(line));
     let open =
         Open { text: text.into(), lines: (0..lines.len()).map(|index| (index, index)).collect() };
     let from = Point { record: Rc::new(past.record(workspace)?), path, seq };
-    let blame = Blame { lines, sources: Vec::new() };
+    let blame = BlamedLines { lines, sources: Vec::new() };
     let mut walker = Walker { past, blame, walks: vec![(from, open, Vec::new())] };
     while let Some((from, open, suspects)) = walker.walks.pop() {
         walker.walk(from, open, suspects)?;
@@ -178,7 +143,7 @@ impl Open {
 
 struct Walker<'a> {
     past: &'a dyn Past,
-    blame: Blame,
+    blame: BlamedLines,
     /// Each merge leads into the history of a fork.
     walks: Vec<(Point, Open, Vec<Author>)>,
 }
@@ -269,7 +234,7 @@ impl Walker<'_> {
     }
 
     fn assign(&mut self, open: Open, authors: Vec<Author>) {
-        let Blame { lines, sources } = &mut self.blame;
+        let BlamedLines { lines, sources } = &mut self.blame;
         for &(_, asked) in &open.lines {
             lines.get_mut(asked).into_iter().for_each(|line| line.source = sources.len());
         }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use tempfile::TempDir;
 
 use super::policy::{DAY, HOUR};
+use crate::api::Ending;
 use crate::attribution::Lane;
 use crate::audit::Actor;
 use crate::config::{Lifecycle, WorkspaceConfig};
@@ -13,7 +14,6 @@ use crate::home::Home;
 use crate::store::catalog::{self, Phase};
 use crate::store::{TreeId, agenda};
 use crate::workspace::session::{Caller, NodeId, Session, WriteRequest};
-use crate::workspace::tasks::Ending;
 use crate::workspace::{Workspace, Workspaces};
 
 const MINUTE: i64 = HOUR / 60;

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::steps::{CallName, Calls, OpenStep, Progress, Step, Steps};
+pub use self::steps::{Calls, OpenStep, Progress, Step, Steps};
 
 use super::Workspace;
 use super::facts::{Fact, numbered};
 use super::state::{Commit, State};
+use crate::api::Ending;
 use crate::attribution::{Attribution, Lane};
 use crate::audit::{Actor, Filter, Order, Origin, Outcome, Payload, Reader, kind, mask};
 use crate::error::{Error, Reason, Result};
@@ -65,23 +66,6 @@ pub struct Tally {
     pub refusals: u64,
     /// Whether anything else changed the tree.
     pub has_company: bool,
-}
-
-/// How a task ends.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ending {
-    pub failed: bool,
-    /// The exit status of a run's command.
-    pub status: Option<u8>,
-    /// Why it was cut short.
-    pub reason: Option<String>,
-}
-
-impl Ending {
-    pub fn cut_short(reason: impl Into<String>) -> Self {
-        Self { failed: true, status: None, reason: Some(reason.into()) }
-    }
 }
 
 pub fn check_task_id(id: &str) -> Result<()> {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::calls::{CallName, Calls};
+pub use self::calls::Calls;
 
 use super::Tally;
 use crate::attribution::{Attribution, Lane, Stamp};
-use crate::audit::{Encoder, Identity, Origin, Outcome, Payload, kind};
+use crate::audit::{CallName, Encoder, Identity, Origin, Outcome, Payload, kind};
 use crate::error::Result;
 use crate::store::Seq;
 use crate::workspace::facts::{Fact, Facts, numbered};

@@ -8,12 +8,13 @@ use std::ffi::OsString;
 use std::thread;
 use std::time::Duration;
 
+use crate::api::Query;
 use crate::audit::{Encoder, Identity, Outcome, Reader, Stored, kind, told};
 use crate::cli::source::Source;
 use crate::cli::{Context, Exit, Output};
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
-use crate::story::{Corrections, Folder, Query, Selection};
+use crate::story::{Corrections, Folder, Selection};
 use plain::Lines;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::AgentLog;
+use crate::api::{AgentLog, Query};
 use crate::audit::{Linked, Outcome};
 use crate::cli::Output;
 use crate::cli::commands::log::agent::for_each_event;
@@ -13,7 +13,7 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::mcp::{Answer, Effect, PAGE_BYTES, Tool, json_size};
 use crate::path::RawPath;
-use crate::story::{Query, describe, process};
+use crate::story::{describe, process};
 
 const USUAL_EVENTS: usize = 30;
 const MOST_EVENTS: usize = 100;

@@ -6,7 +6,7 @@ use std::{env, thread};
 
 use crate::api::{RunStarted, StartRun, Status, Target};
 use crate::cli::commands::create;
-use crate::cli::{Context, context::no_workspaces};
+use crate::cli::{Context, context::no_workspaces, declared};
 use crate::client::Client;
 use crate::config::{self, FILE_NAME, Loaded, Selection, WorkspaceConfig};
 use crate::error::{Context as _, Error, Reason, Result};
@@ -54,7 +54,7 @@ pub fn declaration(
         within.find(|dir| is_users_own(&dir.join(FILE_NAME), *dir == cwd || top.is_some()));
     let dir = configured.or(top.as_deref()).unwrap_or(cwd);
     let from = (configured.is_none() && name.is_none()).then_some(dir);
-    let loaded = config::select(&Selection { name, from, file: None, cwd: dir })?;
+    let loaded = declared::select(&Selection { name, from, file: None, cwd: dir })?;
     let user_dir = env::home_dir().and_then(|dir| dir.canonicalize().ok()).unwrap_or("/".into());
     let picked = pick(loaded, name, cwd)?;
     if from.is_some_and(|root| user_dir.starts_with(root)) {

@@ -16,7 +16,7 @@ use nix::sys::signal::Signal;
 
 use self::syncing::Syncer;
 use super::task;
-use crate::api::{EndRun, Environment, RunStarted, StartRun, TaskSummary, WatchRun};
+use crate::api::{EndRun, Ending, Environment, RunStarted, StartRun, TaskSummary, WatchRun};
 use crate::audit;
 use crate::cli::{Context, Exit, mount_point, output, verdict};
 use crate::client::Client;
@@ -27,7 +27,6 @@ use crate::home::Home;
 use crate::mounts;
 use crate::path::RawPath;
 use crate::sandbox::{self, Confinement, Finish, Signals, Supervised};
-use crate::workspace::tasks::Ending;
 
 /// The status when the command could not be confined, was not allowed to start, or was stopped.
 pub const REFUSED: u8 = 125;

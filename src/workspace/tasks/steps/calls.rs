@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::{OpenStep, Step, Steps};
 use crate::attribution::{Lane, Stamp, Work};
-use crate::audit::{Given, Origin, Payload};
+use crate::audit::{CallName, Given, Origin};
 use crate::error::Result;
 use crate::store::Seq;
 use crate::store::facts::FactChange;
@@ -15,30 +13,6 @@ use crate::workspace::facts::{Fact, numbered};
 /// Past this, the oldest tool call counts as one that will never report its result.
 const MOST_OPEN_IN_LANE: usize = 64;
 const MOST_OPEN: usize = 1024;
-const MAX_NAME_BYTES: usize = 256;
-
-/// What a result may know its call by.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct CallName {
-    tool: Option<String>,
-    id: Option<String>,
-}
-
-impl CallName {
-    pub fn of(payload: &Payload) -> Self {
-        let text = |key: &str| {
-            let text =
-                payload.text(key).map(|text| &text[..text.floor_char_boundary(MAX_NAME_BYTES)]);
-            text.map(str::to_owned).or_else(|| Some(payload.number(key)?.to_string()))
-        };
-        let id = ["call_id", "tool_call_id", "tool_use_id"].into_iter().find_map(text);
-        Self { tool: text("tool"), id }
-    }
-
-    pub fn id(&self) -> Option<&str> {
-        self.id.as_deref()
-    }
-}
 
 /// The steps as a batch will leave them.
 pub struct Calls {
