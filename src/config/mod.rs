@@ -2,20 +2,23 @@
 //!
 //! `yaml` reads a tree that remembers its lines, `tables` lists what each section may hold, `inherit`
 //! merges in the parents, `schema` turns the tree into declarations, `rules` checks their patterns,
-//! and `select` picks among them and finds their roots. A new key takes an entry in `tables`, a line
-//! in `schema` and a field here.
+//! `select` finds the file, and `file` picks among them and finds their roots. A new key takes an
+//! entry in `tables`, a line in `schema` and a field here.
 
 mod agents;
 pub mod contract;
 mod contract_declared;
 mod contract_items;
 mod contract_paths;
+mod file;
 mod inherit;
 mod inherit_merge;
 mod json_schema;
 mod keys;
 mod limits;
+mod own_files;
 mod rebuilding;
+mod rule_list;
 mod rules;
 mod sandbox;
 mod schema;

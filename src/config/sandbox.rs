@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::file::expand;
 use super::keys::{self, Field, Section};
-use super::select::expand;
 use crate::error::Result;
 use crate::path::{RawPath, normalize};
 
