@@ -4,10 +4,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use super::{Daemon, Served, mount_over};
+use super::Served;
+use super::making::mount_over;
 use crate::api::{Browse, Browsed, Mount, MountInfo};
 use crate::audit::Origin;
 use crate::browse::Archive;
+use crate::daemon::Daemon;
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::{Inode, Time, catalog};
