@@ -43,6 +43,12 @@ pub fn complete_length(bytes: &[u8]) -> usize {
     bytes.len() - bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len())
 }
 
+/// Text for an element of HTML or XML, shown as [`Printable`] shows it.
+pub fn markup(text: &str) -> String {
+    let text = Printable(text.as_bytes()).to_string();
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -18,7 +18,7 @@ use nix::unistd::{AccessFlags, access, geteuid};
 
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
-use crate::path::{Printable, RawPath};
+use crate::path::{MOST_SYMLINKS, Printable, RawPath};
 
 const FUSERMOUNT: &str = "fusermount3";
 const INSTALL_FUSE: &str = "install the fuse3 package";
@@ -68,7 +68,6 @@ pub fn unconfined_path() -> Option<OsString> {
 
 /// Follows symlinks name by name, so that it stops at the mount without entering it.
 fn leads_into_wardfs(path: &Path, table: &[HostMount], followed: usize) -> bool {
-    const MOST_SYMLINKS: usize = 40;
     let (mut at, mut rest) = (PathBuf::new(), path.components());
     while let Some(name) = rest.next() {
         if name == Component::ParentDir {

@@ -11,6 +11,9 @@ use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// As many as the kernel follows in one path.
+pub const MOST_SYMLINKS: usize = 40;
+
 /// A path on the host, or one relative to a workspace's top (which is the empty path).
 ///
 /// JSON holds it percent-encoded; `Display` is safe for a terminal.
@@ -182,6 +185,12 @@ pub fn normalize(path: &Path) -> Option<PathBuf> {
         }
     }
     Some(normal)
+}
+
+/// The directories above a path in a workspace, outermost first and without the top.
+pub fn dirs_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let slashes = path.iter().enumerate().filter(|&(_, &byte)| byte == b'/');
+    slashes.filter_map(|(end, _)| path.get(..end))
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! Large payloads: files beside the database, each named by its SHA-256.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use super::event::Hash;
 use super::schema::damaged;
+use crate::durable;
 use crate::error::Result;
 
 /// A payload and metadata of more bytes than this are not kept in the database.
@@ -35,12 +36,7 @@ impl Beside {
         self.is_unsynced = true;
         if self.get(&hash).is_err() {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
-            let draft = self.dir.join("new");
-            let mut file =
-                File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-            file.write_all(text)?;
-            file.sync_all()?;
-            fs::rename(draft, self.dir.join(hex::encode(hash)))?;
+            durable::replace(&self.dir.join(hex::encode(hash)), &self.dir.join("new"), text)?;
         }
         Ok(hash)
     }
@@ -48,8 +44,8 @@ impl Beside {
     /// Comes before the commit of the rows that name the files.
     pub fn sync(&mut self) -> Result<()> {
         if self.is_unsynced {
-            File::open(&self.dir)?.sync_all()?;
-            File::open(self.dir.join(".."))?.sync_all()?;
+            durable::sync_dir(&self.dir)?;
+            durable::sync_dir(self.dir.join(".."))?;
             self.is_unsynced = false;
         }
         Ok(())

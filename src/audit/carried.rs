@@ -19,6 +19,7 @@ use super::proof::{Anchors, Verdict};
 use super::reader::{MAX_SEQ, Order, Reader};
 use super::writer::Writer;
 use super::{schema, verify};
+use crate::durable;
 use crate::error::Result;
 
 const BATCH: usize = 16 << 10;
@@ -102,7 +103,7 @@ pub fn move_record(staged: &Path, record: &Path) -> Result<()> {
     if payloads_dir(staged).exists() {
         fs::rename(payloads_dir(staged), payloads_dir(record))?;
     }
-    Ok(File::open(record.with_file_name("."))?.sync_all()?)
+    Ok(durable::sync_name(record)?)
 }
 
 /// Where a record has the events of other machines' lines.
@@ -127,7 +128,7 @@ pub fn keep_line(record: &Path, staged: &Reader, after: u64, head: Head) -> Resu
     draft.as_file().sync_all()?;
     draft.persist(&path).map_err(std::io::Error::from)?;
     for dir in path.ancestors().skip(1).take(2) {
-        File::open(dir)?.sync_all()?;
+        durable::sync_dir(dir)?;
     }
     Ok(path)
 }
@@ -148,7 +149,7 @@ pub fn add_signers(record: &Path, keys: &BTreeSet<String>) -> Result<()> {
         let mut file = File::options().append(true).create(true).mode(0o600).open(&path)?;
         file.write_all(lines.as_bytes())?;
         file.sync_all()?;
-        File::open(path.with_file_name("."))?.sync_all()?;
+        durable::sync_name(&path)?;
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use sha2::{Digest, Sha256};
 
+use crate::durable;
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::RawPath;
 
@@ -48,17 +49,12 @@ impl Key {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(std::io::Error::other)?;
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-        let mut options = File::options();
-        options.create(true).mode(0o600);
-        let mut public = options.clone().append(true).open(dir.join(PUBLIC_FILE))?;
-        let draft = dir.join("new");
-        let mut secret = options.write(true).truncate(true).open(&draft)?;
+        let mut public =
+            File::options().create(true).append(true).mode(0o600).open(dir.join(PUBLIC_FILE))?;
         public.write_all(format!("{}\n", Self::from_seed(&seed).public()).as_bytes())?;
-        secret.write_all(&seed)?;
         public.sync_all()?;
-        secret.sync_all()?;
-        fs::rename(draft, dir.join(SECRET_FILE))?;
-        Ok(File::open(dir)?.sync_all()?)
+        durable::replace(&dir.join(SECRET_FILE), &dir.join("new"), &seed)?;
+        Ok(durable::sync_dir(dir)?)
     }
 
     pub fn public(&self) -> PublicKey {

@@ -67,3 +67,8 @@ pub const CHANGES: [&str; 10] =
 pub fn is_signed(kind: &str) -> bool {
     matches!(kind, UNMOUNT | TASK_END | ARCHIVE | DESTROY)
 }
+
+/// Whether it is an operation that came through a mount.
+pub fn is_of_files(kind: &str) -> bool {
+    CHANGES.contains(&kind) || matches!(kind, OPEN | LIST | LOOKUP)
+}

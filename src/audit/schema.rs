@@ -10,6 +10,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::bloom::Bloom;
 use super::event::{Identity, Outcome};
+use crate::durable;
 use crate::error::{Error, Reason, Result};
 
 const VERSION: i64 = 1;
@@ -31,8 +32,7 @@ pub(super) fn create(path: &Path, identity: &Identity) -> Result<()> {
     db.close().map_err(|(_, error)| error)?;
     file.sync_all()?;
     fs::rename(&draft, path)?;
-    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    Ok(File::open(directory.unwrap_or(Path::new(".")))?.sync_all()?)
+    Ok(durable::sync_name(path)?)
 }
 
 /// Opens a database of this version, and changes nothing in one of any other.

@@ -14,7 +14,6 @@ use parking_lot::Mutex;
 
 use self::layout::{Node, Part};
 use self::log::Pieces;
-use crate::audit::Reader;
 use crate::store::catalog::Listed;
 use crate::store::{Content, Draft, Inode, TreeId};
 use crate::workspace::Workspaces;
@@ -127,7 +126,7 @@ impl Archive {
         if self.workspaces.head(listed).0 > listed.tip.head.seq {
             store.checkpoint()?;
         }
-        let reader = Reader::open(&store.home().audit_db(&listed.identity.id))?;
+        let reader = store.read_record(&listed.identity.id)?;
         Ok(log::Cursor::new(reader, self.logs.lock().entry(listed.tree).or_default().clone()))
     }
 }

@@ -9,7 +9,7 @@ use super::{Exit, Output};
 use crate::api::{Call, Record, RecordInfo, Target};
 use crate::client::{self, Client};
 use crate::daemon;
-use crate::error::{Error, Reason, Result};
+use crate::error::{Context as _, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
 use crate::sandbox;
@@ -116,4 +116,8 @@ pub fn connect(home: &Home) -> Result<Client> {
 pub fn no_workspaces(home: &Home) -> Error {
     let cause = format!("there are no workspaces in {}", RawPath::from(home.dir()));
     Error::new(Reason::UnknownWorkspace, cause).hint("make one with `wardfs create`")
+}
+
+pub fn current_dir() -> Result<PathBuf> {
+    env::current_dir().context(|| "cannot find the current directory")
 }

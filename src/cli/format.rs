@@ -13,7 +13,7 @@ use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::api::ChangeStatus;
 use crate::error::Result;
 use crate::path::RawPath;
-pub use crate::story::count;
+pub use crate::text::count;
 
 pub fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
@@ -58,7 +58,6 @@ pub fn aligned<const N: usize>(
     rows.iter().map(line).collect()
 }
 
-/// A changed path as `git diff --name-status` lists it.
 pub fn note_ignored(out: &mut Output, files: u64) -> Result<()> {
     if files == 0 {
         return Ok(());
@@ -67,6 +66,7 @@ pub fn note_ignored(out: &mut Output, files: u64) -> Result<()> {
     out.note(format_args!("Left out {files} that git ignores; --ignored includes them."))
 }
 
+/// A changed path as `git diff --name-status` lists it.
 pub fn change_line(out: &mut Output, status: ChangeStatus, path: &RawPath) -> Result<()> {
     let (style, letter) = match status {
         ChangeStatus::Added => (GREEN, b"A\t"),

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::context::current_dir;
 use super::format::count;
 use super::{Context, Exit, Output, declared};
 use crate::api::{Arrived, Phase, Received};
 use crate::config::{Selection, WorkspaceConfig};
-use crate::error::{Context as _, Error, Reason, Result};
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::remote::{Departed, Key, Progress, Sent};
 
@@ -59,7 +60,7 @@ impl ReceiveFlags {
         if self.root.is_none() && self.config.is_none() {
             return Ok(None);
         }
-        let cwd = env::current_dir().context(|| "cannot find the current directory")?;
+        let cwd = current_dir()?;
         let (from, file) = (self.root.as_deref(), self.config.as_deref());
         let own = declared::select(&Selection { name: Some(name), from, file, cwd: &cwd })?
             .workspaces

@@ -11,6 +11,7 @@ use super::values::{check_name, quoted};
 use super::yaml::Value;
 use super::{Limits, SandboxConfig, ViewConfig, WorkspaceConfig, rebuilder, rebuilds_for};
 use crate::error::{Error, Reason, Result};
+use crate::text::sort_by_likeness;
 
 /// The name in events when nothing gives one.
 const DEFAULT_AGENT: &str = "agent";
@@ -80,7 +81,7 @@ impl WorkspaceConfig {
 
     fn no_such_agent(&self, asked: Option<&str>) -> Error {
         let mut names = Vec::from_iter(self.agents.keys().cloned());
-        names.sort_by_cached_key(|name| asked.map(|asked| strsim::levenshtein(asked, name)));
+        sort_by_likeness(&mut names, asked);
         let cause = match asked {
             Some(asked) => format!("{} declares no agent named {}", self.name, quoted(asked)),
             None => format!("{} declares several agents", self.name),

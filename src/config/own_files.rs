@@ -4,10 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::contract::SecretSource;
 use super::{FILE_NAME, Source, ViewConfig, WorkspaceConfig};
-use crate::path::{RawPath, normalize};
-
-/// As many symlinks as the kernel follows.
-const MOST_HOPS: usize = 40;
+use crate::path::{MOST_SYMLINKS, RawPath, normalize};
 
 impl WorkspaceConfig {
     /// For [`reread`](super::reread): a root's `wardfs.yaml` also counts if it was written after the workspace was made.
@@ -33,7 +30,8 @@ impl WorkspaceConfig {
         let files = self.source.iter().map(|it| &it.file).chain(parents.flat_map(|it| &it.file));
         let follow = |link: &PathBuf| normalize(&link.parent()?.join(link.read_link().ok()?));
         let spellings = files.flat_map(|file| {
-            let hops = std::iter::successors(Some(file.as_path().into()), follow).take(MOST_HOPS);
+            let hops =
+                std::iter::successors(Some(file.as_path().into()), follow).take(MOST_SYMLINKS);
             hops.chain(file.as_path().canonicalize())
         });
         let inside = |file: PathBuf| {

@@ -7,6 +7,7 @@ use jiff::{Span, SpanRelativeTo};
 
 use crate::error::{Error, Reason, Result};
 use crate::path::{Printable, steers_terminal};
+use crate::text::clip_bytes;
 
 const MAX_NAME_BYTES: usize = 128;
 const MAX_QUOTED_BYTES: usize = 200;
@@ -66,8 +67,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
 
 /// A user's text for a message: in backticks, safe for a terminal, and cut if it is long.
 pub fn quoted(text: &str) -> String {
-    let (shown, rest) = text.split_at(text.floor_char_boundary(MAX_QUOTED_BYTES));
-    format!("`{}{}`", Printable(shown.as_bytes()), if rest.is_empty() { "" } else { "…" })
+    format!("`{}`", Printable(clip_bytes(text, MAX_QUOTED_BYTES).as_bytes()))
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use serde::Serialize;
 use crate::api::{Place, Query};
 use crate::audit::{Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
-use crate::story::{Selection, clip};
+use crate::story::Selection;
+use crate::text::clip;
 
 const BARS: i64 = 60;
 /// How many of the latest tasks and tool calls are read for their names.

@@ -14,6 +14,7 @@ use crate::client::{Part, look_up_moved};
 use crate::error::Result;
 use crate::render;
 use crate::story::{self, Corrections, Entry, credited, said};
+use crate::text::clip;
 
 const WORKSPACES_A_PAGE: usize = 100;
 const MOST_CHANGES: usize = 500;
@@ -132,7 +133,7 @@ fn trace(reader: &Reader, event: &str) -> Result<Value> {
     }
     let link = |entry: &Entry| {
         let mut line = Line::of(reader, &entry.linked, &none)?;
-        let at_length = |entry: &Entry| story::clip(&said(&entry.linked.event), MOST_CHARACTERS);
+        let at_length = |entry: &Entry| clip(&said(&entry.linked.event), MOST_CHARACTERS);
         if !kind::ALL.contains(&&*line.kind) && !said(&entry.linked.event).is_empty() {
             line.text = at_length(entry);
         }
@@ -161,7 +162,7 @@ fn trace(reader: &Reader, event: &str) -> Result<Value> {
 
 fn clip_texts(value: &mut Value) {
     match value {
-        Value::String(text) => *text = story::clip(text, MOST_CHARACTERS),
+        Value::String(text) => *text = clip(text, MOST_CHARACTERS),
         Value::Array(items) => items.iter_mut().for_each(clip_texts),
         Value::Object(members) => members.values_mut().for_each(clip_texts),
         _ => {}

@@ -11,7 +11,8 @@ use crate::api::Query;
 use crate::audit::{Event, Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
 use crate::store::catalog::Cause;
-use crate::story::{Corrections, Fold, Folder, Selection, Usage, clip, credited, describe, said};
+use crate::story::{Corrections, Fold, Folder, Selection, Usage, credited, describe, said};
+use crate::text::clip;
 
 const MOST_ROWS: usize = 60;
 const MOST_FLAT_ROWS: usize = 200;
@@ -103,10 +104,6 @@ enum Found {
     Passed(u64, u64),
 }
 
-fn is_file_event(kind: &str) -> bool {
-    kind::CHANGES.contains(&kind) || [kind::OPEN, kind::LIST, kind::LOOKUP].contains(&kind)
-}
-
 /// The snapshots that bound each step.
 fn is_routine(event: &Event) -> bool {
     event.kind == kind::SNAPSHOT && event.payload.text("cause") == Some(Cause::Step.name())
@@ -141,7 +138,7 @@ impl Walk<'_> {
         let Self { reader, selection, flat, found, rows, damage } = self;
         let (first, none) = (*selection.seqs.start(), Corrections::default());
         let most_rows = if *flat { MOST_FLAT_ROWS } else { MOST_ROWS };
-        let landmarks = kind::ALL.iter().chain(&told::ALL).filter(|kind| !is_file_event(kind));
+        let landmarks = kind::ALL.iter().chain(&told::ALL).filter(|kind| !kind::is_of_files(kind));
         let landmarks = Filter::of_kinds(&Vec::from_iter(landmarks.copied()));
         // The calls whose children have been seen, and they themselves not yet.
         let mut open = BTreeSet::new();
@@ -160,7 +157,7 @@ impl Walk<'_> {
                     return ControlFlow::Continue(());
                 }
                 let (seq, parent) = (linked.event.seq, linked.origin.parent_seq());
-                let is_file = is_file_event(&linked.event.kind);
+                let is_file = kind::is_of_files(&linked.event.kind);
                 let is_ok = linked.event.outcome == Outcome::Ok;
                 let is_under_a_call = is_file || linked.event.kind == told::TOOL_RESULT;
                 let is_new = match parent.filter(|_| is_under_a_call) {

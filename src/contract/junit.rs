@@ -1,7 +1,7 @@
 //! Verdicts as JUnit XML, which CI systems show as tests.
 
 use crate::api::{Finding, Verdict};
-use crate::path::Printable;
+use crate::escape::markup;
 
 /// A suite for each workspace, and a case for each item.
 pub fn report(verdicts: &[Verdict]) -> String {
@@ -37,6 +37,5 @@ fn suite(verdict: &Verdict) -> String {
 
 /// XML can hold neither control characters nor the last two code points of the first plane.
 fn escape(text: &str) -> String {
-    let text = Printable(text.as_bytes()).to_string().replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    markup(text).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}").replace('"', "&quot;")
 }

@@ -5,10 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use super::files::{Entry, Files};
 use crate::config::contract::FileKind;
 use crate::error::{Error, Reason, Result};
-use crate::path::RawPath;
-
-/// As in Linux.
-const MOST_SYMLINKS: usize = 40;
+use crate::path::{MOST_SYMLINKS, RawPath};
 
 pub struct Locator<'a> {
     /// The workspace's root and files. Without them, every path is the host's.

@@ -35,6 +35,7 @@ use crate::audit::mask;
 use crate::config::contract::{Item, Need};
 use crate::error::Result;
 use crate::path::{Printable, RawPath};
+use crate::text::clip_bytes;
 use crate::view::View;
 
 /// The most of a file's or a command's text that a finding repeats.
@@ -159,9 +160,7 @@ impl Check<'_, '_> {
 
 /// Masked before it is cut, since half a secret would not be recognised.
 pub fn excerpt(text: &str) -> String {
-    let masked = mask(text);
-    let (shown, rest) = masked.split_at(masked.floor_char_boundary(MOST_QUOTED));
-    format!("{shown}{}", if rest.is_empty() { "" } else { "…" })
+    clip_bytes(&mask(text), MOST_QUOTED)
 }
 
 /// Whether the item can be checked with no sandbox and no environment.

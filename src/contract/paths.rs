@@ -16,6 +16,7 @@ use crate::config::contract::{Cache, Count, FileKind, Index, Need, Probe, Requir
 use crate::config::version::{VersionRange, first_version};
 use crate::error::Result;
 use crate::path::RawPath;
+use crate::text;
 
 const MAX_VERSION_BYTES: u64 = 4096;
 const RESTORE: &str = "put it back";
@@ -277,7 +278,7 @@ impl Check<'_, '_> {
 }
 
 fn at_least(number: u64, noun: &str) -> String {
-    format!("at least {number} {noun}{}", if number == 1 { "" } else { "s" })
+    format!("at least {}", text::count(number, noun))
 }
 
 fn sha256_of(files: &mut dyn Files, path: &RawPath) -> Result<String> {

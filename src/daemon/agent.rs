@@ -60,6 +60,15 @@ impl Grant {
         may.then_some(()).ok_or_else(|| refusal("`view.snapshots: false` closes earlier states"))
     }
 
+    /// For a call that names both a workspace and an agent.
+    pub fn confine_with_agent(
+        &self,
+        target: &mut Target,
+        agent: &mut Option<String>,
+    ) -> Result<()> {
+        self.confine(target).and_then(|()| self.confine_agent(agent))
+    }
+
     /// Makes a call speak for this agent, and refuses one that names another.
     pub fn confine_agent(&self, agent: &mut Option<String>) -> Result<()> {
         match agent.replace(self.agent.clone()).filter(|asked| *asked != self.agent) {

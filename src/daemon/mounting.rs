@@ -17,7 +17,7 @@ use super::persistent::Persistent;
 use crate::api::{Mount, MountInfo, Unmount, Unmounted, wire};
 use crate::audit::Origin;
 use crate::error::{Error, Reason, Result};
-use crate::guard::{self};
+use crate::guard;
 use crate::home::Home;
 use crate::mounts;
 use crate::path::RawPath;

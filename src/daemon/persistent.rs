@@ -1,14 +1,15 @@
 //! The mounts that `serve` brings back, which the store's `mounts.json` lists.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::api::{Mount, Target};
+use crate::durable;
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
@@ -85,10 +86,8 @@ impl Persistent {
 
     fn write(&self, calls: &BTreeMap<RawPath, Mount>) -> io::Result<()> {
         let draft = self.file.with_added_extension("new");
-        let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(&Vec::from_iter(calls.values()))?)?;
-        file.sync_all()?;
-        fs::rename(&draft, &self.file)?;
-        self.file.parent().map_or(Ok(()), |store| File::open(store)?.sync_all())
+        let json = serde_json::to_vec(&Vec::from_iter(calls.values()))?;
+        durable::replace(&self.file, &draft, &json)?;
+        durable::sync_name(&self.file)
     }
 }

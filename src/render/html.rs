@@ -1,10 +1,10 @@
 use super::{CUT, Document, Row, Section};
-use crate::path::Printable;
+use crate::escape::markup;
 
 pub(super) fn render(document: &Document) -> String {
-    let (title, style) = (escape(&document.title), include_str!("report.css"));
+    let (title, style) = (markup(&document.title), include_str!("report.css"));
     let fact = |(name, value): &(&str, String)| {
-        format!("<div><dt>{name}</dt><dd>{}</dd></div>\n", escape(value))
+        format!("<div><dt>{name}</dt><dd>{}</dd></div>\n", markup(value))
     };
     let facts = String::from_iter(document.facts.iter().map(fact));
     let sections = String::from_iter(document.sections.iter().map(section));
@@ -40,18 +40,9 @@ fn section(Section { heading, columns, rows, is_cut }: &Section) -> String {
 
 fn row(Row { cells, is_trouble }: &Row) -> String {
     let cell = |lines: &Vec<String>| {
-        let lines = lines.iter().flat_map(|text| text.lines()).map(escape);
+        let lines = lines.iter().flat_map(|text| text.lines()).map(markup);
         format!("<td>{}</td>", Vec::from_iter(lines).join("<br>"))
     };
     let class = if *is_trouble { r#" class="trouble""# } else { "" };
     format!("<tr{class}>{}</tr>\n", String::from_iter(cells.iter().map(cell)))
-}
-
-/// For an element's content. No text of a user's goes into an attribute.
-fn escape(text: &str) -> String {
-    Printable(text.as_bytes())
-        .to_string()
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
 }

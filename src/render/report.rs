@@ -5,7 +5,8 @@ use jiff::SignedDuration;
 use super::{Document, Row, Section};
 use crate::api::{ChangeStatus, PathChange};
 use crate::audit::Outcome;
-use crate::story::{Alert, AlertKind, Group, Note, Report, StepReport, Usage, count};
+use crate::story::{Alert, AlertKind, Group, Note, Report, StepReport, Usage};
+use crate::text::count;
 
 const NOTE: &[&str] = &["Event", "Time (UTC)", "Type", "Says"];
 const GROUP: &[&str] = &["Count", "Cause", "First event", "Example"];

@@ -1,7 +1,7 @@
 //! What an apply is about to do to a root, kept in the store until the root is whole again.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
@@ -9,6 +9,7 @@ use nix::sys::stat::FileStat;
 use serde::{Deserialize, Serialize};
 
 use super::TEMPORARY;
+use crate::durable;
 use crate::error::{Context, Error, Reason, Result};
 use crate::merge::Edit;
 use crate::path::RawPath;
@@ -69,12 +70,9 @@ impl Intent {
         let (draft, dir) = (self.file.with_added_extension("new"), self.dir());
         let save = || -> Result<()> {
             fs::create_dir_all(dir)?;
-            let mut file = File::create(&draft)?;
             let body = postcard::to_stdvec(self).map_err(std::io::Error::other)?;
-            file.write_all(&[STAMP, &body].concat())?;
-            file.sync_data()?;
-            fs::rename(&draft, &self.file)?;
-            Ok(File::open(dir)?.sync_all()?)
+            durable::replace(&self.file, &draft, &[STAMP, &body].concat())?;
+            Ok(durable::sync_dir(dir)?)
         };
         save().inspect_err(|_| drop(fs::remove_file(&draft))).context(|| RawPath::from(dir))
     }
@@ -83,7 +81,7 @@ impl Intent {
     pub(super) fn remove(&self) -> Result<()> {
         match fs::remove_file(&self.file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => Ok(removed.and_then(|()| File::open(self.dir())?.sync_all())?),
+            removed => Ok(removed.and_then(|()| durable::sync_dir(self.dir()))?),
         }
     }
 

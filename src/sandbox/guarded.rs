@@ -6,9 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use super::layout::{Layer, Layout};
+use crate::path::MOST_SYMLINKS;
 
-/// As many as the kernel follows.
-const MOST_LINKS: usize = 40;
 const SCRIPT_ENDINGS: [&str; 12] =
     ["sh", "bash", "zsh", "fish", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "ps1"];
 /// Nothing can be made there.
@@ -47,7 +46,7 @@ pub fn occupy(layout: &Layout, path: &Path) {
 /// Makes what a path leads to read-only, and keeps the symlinks on the way in their places.
 pub fn hold(layout: &mut Layout, path: &Path) {
     let mut pending = vec![path.to_owned()];
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MOST_SYMLINKS {
         let Some(way) = pending.pop() else { break };
         let links = way.ancestors().filter_map(|it| Some((fs::read_link(it).ok()?, place_of(it)?)));
         for (target, link) in links {

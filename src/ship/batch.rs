@@ -10,7 +10,7 @@ use crate::audit::{
 };
 use crate::error::{Error, Reason, Result};
 use crate::escape::write_json;
-use crate::story::{clip, count};
+use crate::text::{clip, count};
 
 /// The cursor is saved after each batch.
 const BATCH_BYTES: usize = 4 << 20;

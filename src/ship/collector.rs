@@ -16,7 +16,7 @@ use super::http::{Backoff, Endpoint};
 use super::protocol::{Answer, Fate, Protocol};
 use super::report::Reporter;
 use crate::error::{Error, Reason, Result};
-use crate::story::count;
+use crate::text::count;
 
 /// Under the 1 MiB that proxies commonly allow. A larger event goes alone.
 const REQUEST_BYTES: usize = 900 << 10;

@@ -13,7 +13,7 @@ use reqwest::{StatusCode, Url};
 use super::headers::Headers;
 use crate::error::{Error, Reason, Result};
 use crate::remote::{first_cause, install_tls};
-use crate::story::clip;
+use crate::text::clip;
 
 const SLOWEST_CONNECTION: Duration = Duration::from_secs(10);
 const SLOWEST_REQUEST: Duration = Duration::from_secs(60);

@@ -16,6 +16,7 @@ use super::uses::Uses;
 use super::{Seq, Store, TreeChanges, TreeId};
 use crate::audit::{self, Identity};
 use crate::config::WorkspaceConfig;
+use crate::durable;
 use crate::error::Result;
 
 /// What a workspace is to be, besides the versions and the events that were staged.
@@ -87,7 +88,7 @@ impl Store {
         let mut note = File::create(self.home().arriving())?;
         note.write_all(known.identity.id.as_bytes())?;
         note.sync_all()?;
-        File::open(self.home().dir())?.sync_all()?;
+        durable::sync_dir(self.home().dir())?;
         let listed =
             audit::extend_record(&record, &staged, known.tip.head.seq).and_then(|()| list());
         listed.and(self.end_arrival())

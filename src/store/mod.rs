@@ -33,7 +33,7 @@ mod usage;
 mod uses;
 mod versions;
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -67,6 +67,7 @@ use self::pipeline::Pipeline;
 use self::versions::Versions;
 use crate::audit;
 use crate::audit::Key;
+use crate::durable;
 use crate::error::{Context, Result};
 use crate::home::Home;
 
@@ -104,7 +105,7 @@ impl Store {
         for dir in [home.journal(), home.packs(), home.records()] {
             if !dir.exists() {
                 DirBuilder::new().mode(0o700).create(&dir).context(|| dir.display())?;
-                File::open(home.dir())?.sync_all()?;
+                durable::sync_dir(home.dir())?;
             }
         }
         let key = Arc::new(space.insist(|| Key::load_or_create(&home.keys()))?);
@@ -144,6 +145,11 @@ impl Store {
     /// Whether a daemon is running on the store, or died there.
     pub fn is_in_use(home: &Home) -> bool {
         journal::segments(home).numbers().is_ok_and(|segments| !segments.is_empty())
+    }
+
+    /// A workspace's record, as far as it has been committed.
+    pub fn read_record(&self, workspace_id: &str) -> Result<audit::Reader> {
+        audit::Reader::open(&self.home().audit_db(workspace_id))
     }
 
     pub fn home(&self) -> &Home {

@@ -6,12 +6,13 @@ use super::trace::result_of;
 use crate::api::CutStep;
 use crate::audit::{Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::Result;
+use crate::text::clip;
 
 const MOST_STEPS: usize = 1000;
 
 impl CutStep {
     fn new(Linked { event, origin, .. }: &Linked, outcome: Option<Outcome>) -> Self {
-        let tool = event.payload.text("tool").map(|tool| super::clip(tool, 256));
+        let tool = event.payload.text("tool").map(|tool| clip(tool, 256));
         Self { step: origin.step, task_id: origin.task_id.clone(), seq: event.seq, tool, outcome }
     }
 }

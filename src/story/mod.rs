@@ -23,4 +23,4 @@ pub use fold::{Fold, Folder};
 pub use report::{Alert, AlertKind, Group, Note, Report, StepReport, Usage, report};
 pub use selection::Selection;
 pub use trace::{Read, Trace, trace};
-pub use words::{clip, count, credited, describe, describe_at_length, process, said};
+pub use words::{credited, describe, describe_at_length, process, said};

@@ -4,22 +4,12 @@ use serde_json::Value;
 
 use crate::audit::{Actor, Event, Field, Linked, Outcome, kind, told};
 use crate::path::{Printable, RawPath};
+use crate::text::{clip, count};
 
 const MOST_CHARACTERS: usize = 160;
 /// The names of members that add nothing to what they hold.
 const WRAPPERS: [&str; 10] =
     ["text", "prompt", "plan", "args", "input", "command", "path", "output", "result", "error"];
-
-/// `1 file`, `2 files`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-pub fn clip(text: &str, most: usize) -> String {
-    text.char_indices()
-        .nth(most)
-        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
-}
 
 /// What a caller's event says, apart from its tool: its one text, or else its JSON.
 pub fn said(event: &Event) -> String {

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::{Class, FILE_NAME, Patterns, ViewConfig};
 use crate::error::{Error, Reason, Result};
+use crate::path::dirs_above;
 
 /// A position in [`Layer::rules`].
 type RuleId = u32;
@@ -146,9 +147,7 @@ impl Layer {
         if path.is_empty() {
             return self.top();
         }
-        let slashes = path.iter().enumerate().filter(|&(_, &byte)| byte == b'/');
-        let ancestors = slashes.filter_map(|(end, _)| path.get(..end));
-        let parent = ancestors.fold(self.top(), |parent, dir| self.enter(parent, dir, true));
+        let parent = dirs_above(path).fold(self.top(), |parent, dir| self.enter(parent, dir, true));
         self.enter(parent, path, is_dir)
     }
 

@@ -90,6 +90,11 @@ impl View {
         Standing { shared: self.shared.enter(parent.shared, path, is_dir), own }
     }
 
+    /// Whether a path is visible both as a file and as a directory, for when its kind is unknown.
+    pub fn shows(&self, path: &[u8]) -> bool {
+        [false, true].iter().all(|&is_dir| self.standing(path, is_dir).class() != Class::Hidden)
+    }
+
     /// The standing of any path. The empty path is the top.
     pub fn standing(&self, path: &[u8], is_dir: bool) -> Standing {
         let own = self.own.as_ref().map_or(Verdict::FREE, |own| own.verdict(path, is_dir));

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::pattern::{Pattern, names};
 use crate::error::Result;
+use crate::path::dirs_above;
 
 /// A gitignore-style list, in which `./a` means `/a`.
 #[derive(Debug, Default)]
@@ -49,9 +50,7 @@ impl Patterns {
 
     /// Whether the list takes in the path or a directory above it.
     pub fn covers(&self, path: &[u8], is_dir: bool) -> bool {
-        let slashes = path.iter().enumerate().filter(|&(_, &byte)| byte == b'/');
-        self.matches(path, is_dir)
-            || slashes.filter_map(|(end, _)| path.get(..end)).any(|dir| self.matches(dir, true))
+        self.matches(path, is_dir) || dirs_above(path).any(|dir| self.matches(dir, true))
     }
 
     /// Whether a `!` pattern has the last word on the file.

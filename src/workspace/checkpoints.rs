@@ -10,7 +10,7 @@ use super::state::{Commit, State};
 use super::transfer::Travels;
 use super::{RollbackOptions, Workspace};
 use crate::api::{Approval, ApprovalStatus, Recovery, Resumed};
-use crate::audit::{Field, Origin, Payload, Reader, kind};
+use crate::audit::{Field, Origin, Payload, kind};
 use crate::error::{Error, Reason, Result};
 use crate::reference::{check_label, snapshot_id};
 use crate::store::catalog::{Cause, Snapshot};
@@ -161,7 +161,7 @@ impl Workspace {
         self.state.lock().check_phase(!dry_run)?;
         self.settle()?;
         self.store.checkpoint()?;
-        let reader = Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let reader = self.store.read_record(&self.identity.id)?;
         let attempt = Attempt { reader: &reader, agent: by.only() };
         let reference =
             reference.map(str::to_owned).map_or_else(|| self.last_checkpoint(&attempt, by), Ok)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Workspace;
 use super::base::Base;
 use super::state::State;
-use crate::audit::{self, Filter, Order, Outcome, kind};
+use crate::audit::{Filter, Order, Outcome, kind};
 use crate::error::{Error, Reason, Result};
 use crate::path::{Printable, RawPath};
 use crate::reference::Reference;
@@ -120,7 +120,7 @@ impl Workspace {
     /// The snapshot before a tool call if nothing changed between the two, else its own event.
     fn before_call(&self, id: &str) -> Result<Option<Seq>> {
         self.store.checkpoint()?;
-        let record = audit::Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let record = self.store.read_record(&self.identity.id)?;
         let Some(call) = story::call_named(&record, id, record.last_seq()?) else {
             return Ok(None);
         };
@@ -135,7 +135,7 @@ impl Workspace {
     fn seq_at(&self, time: jiff::Timestamp) -> Result<Option<Seq>> {
         self.settle()?;
         self.store.checkpoint()?;
-        let record = audit::Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let record = self.store.read_record(&self.identity.id)?;
         record.seq_at(time.as_microsecond())
     }
 }

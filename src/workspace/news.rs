@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Workspace;
 use super::state::State;
-use crate::audit::{Filter, Order, Origin, Outcome, Payload, Reader, kind};
+use crate::audit::{Filter, Order, Origin, Outcome, Payload, kind};
 use crate::error::Result;
 use crate::path::RawPath;
 use crate::store::Seq;
@@ -89,7 +89,7 @@ impl Workspace {
     /// Those since a harness's session was last heard of, by an event of one of these types.
     pub fn reversals_behind(&self, session: &str, kinds: &[&str]) -> Result<Vec<Reversal>> {
         self.store.checkpoint()?;
-        let record = Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let record = self.store.read_record(&self.identity.id)?;
         let (filter, mut found) = (Filter::of_kinds(&[kinds, &REVERSALS].concat()), Vec::new());
         for stored in record.scan(&filter, 1..=Seq::MAX, Order::NewestFirst).take(MOST_SEARCHED) {
             let event = stored?.linked.event;

@@ -33,7 +33,7 @@ fn inode_at(state: &Held, path: &RawPath) -> Result<Option<Inode>> {
 
 impl Past for Workspaces {
     fn record(&self, workspace: &str) -> Result<Reader> {
-        Reader::open(&self.store.home().audit_db(workspace))
+        self.store.read_record(workspace)
     }
 
     fn contents(&self, stays: &[Stay], id: Option<ContentId>) -> Result<Option<Vec<u8>>> {

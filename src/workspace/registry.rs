@@ -15,6 +15,7 @@ use crate::home::Home;
 use crate::path::{Printable, RawPath};
 use crate::store::catalog::{self, Listed, Phase};
 use crate::store::{Seq, Store, TreeId};
+use crate::text::sort_by_likeness;
 
 const MOST_CANDIDATES_SHOWN: usize = 20;
 const DIED: &str = "the daemon died";
@@ -221,7 +222,7 @@ pub fn find(
 }
 
 fn with_candidates(error: Error, mut names: Vec<String>, asked: Option<&str>) -> Error {
-    names.sort_by_cached_key(|name| asked.map(|asked| strsim::levenshtein(asked, name)));
+    sort_by_likeness(&mut names, asked);
     let rest = if names.len() > MOST_CANDIDATES_SHOWN { ", and more in `wardfs list`" } else { "" };
     names.truncate(MOST_CANDIDATES_SHOWN);
     let hint = match names.is_empty() {

@@ -9,12 +9,11 @@ use super::state::Commit;
 use crate::audit::{Origin, Outcome, Payload, kind, mask};
 use crate::config::Class;
 use crate::error::{Error, Reason, Result};
-use crate::path::RawPath;
+use crate::path::{MOST_SYMLINKS, RawPath};
 use crate::store::{Ino, Tree};
 use crate::view::{Standing, View};
 
 const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
-const MOST_SYMLINKS: usize = 40;
 
 enum End {
     Within(RawPath),

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{Held, Workspaces};
 use crate::api::{FsckReport, Problem};
-use crate::audit;
 use crate::error::{Reason, Result};
 use crate::path::RawPath;
 use crate::reference::snapshot_id;
@@ -93,7 +92,7 @@ impl Workspaces {
             problems.push(Problem { message, path: Some(path), live: true, ..Problem::default() });
         }
 
-        let record = audit::Reader::open(&self.store.home().audit_db(&listed.identity.id))?;
+        let record = self.store.read_record(&listed.identity.id)?;
         if full {
             let saved = self.store.database().read(|db| catalog::by_tree(db, listed.tree))?;
             let verdict = record.verify(saved.map(|saved| saved.tip.head))?;

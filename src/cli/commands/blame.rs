@@ -11,7 +11,7 @@ use crate::cli::output::{DIM, PLAIN, YELLOW};
 use crate::cli::{Context, Exit, Output};
 use crate::error::Result;
 use crate::path::{Printable, RawPath};
-use crate::story::clip;
+use crate::text::clip;
 
 const COMMAND_WIDTH: usize = 40;
 /// JSON repeats a line's candidates on every line that has them.

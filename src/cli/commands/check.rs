@@ -1,11 +1,12 @@
 //! `wardfs check` and `wardfs green`
 
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use serde_json::{Value, json};
 
 use crate::api::{Check, Colour, Environment, Finding, MarkGreen, RedNow, Verdict};
+use crate::cli::context::current_dir;
 use crate::cli::{Context, Exit, declared, verdict};
 use crate::config::Selection;
 use crate::contract::dry_run::DryRun;
@@ -112,7 +113,7 @@ pub fn green(args: GreenArgs, context: &mut Context) -> Result<Exit> {
 
 /// Every file is read before any is checked, so that a mistake in one shows at once.
 fn dry_run(args: &Args, context: &mut Context) -> Result<Vec<Verdict>> {
-    let cwd = env::current_dir().context(|| "cannot find the current directory")?;
+    let cwd = current_dir()?;
     let files = args.files.iter().map(|file| Some(file.as_path()));
     let mut configs = Vec::new();
     for file in files.chain(args.files.is_empty().then_some(None)) {

@@ -1,16 +1,16 @@
 //! `wardfs create`
 
-use std::env;
 use std::path::PathBuf;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::api::{Create, Created, Environment, ImportProgress};
+use crate::cli::context::current_dir;
 use crate::cli::format::count;
 use crate::cli::{Context, Exit, Output, declared};
 use crate::client::{Client, Part};
 use crate::config::{Loaded, Selection, WorkspaceConfig};
-use crate::error::{Context as _, Result};
+use crate::error::Result;
 use crate::path::Printable;
 
 const SECRETS_NAMED: usize = 10;
@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
-    let cwd = env::current_dir().context(|| "cannot find the current directory")?;
+    let cwd = current_dir()?;
     let selection = Selection {
         name: args.name.as_deref().or(context.workspace.as_deref()),
         from: args.from.as_deref(),

@@ -1,12 +1,12 @@
 //! `wardfs hooks`
 
-use std::env;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use crate::cli::context::current_dir;
 use crate::cli::{Context, Exit};
-use crate::error::{Context as _, Error, Reason, Result};
+use crate::error::{Error, Reason, Result};
 use crate::git;
 use crate::harness::{self, Harness, Installed, Scope};
 
@@ -53,7 +53,7 @@ pub fn harnesses() -> impl TypedValueParser<Value = &'static Harness> {
 
 /// The top of the repository, else the current directory.
 pub fn project_dir() -> Result<PathBuf> {
-    let cwd = env::current_dir().context(|| "cannot find the current directory")?;
+    let cwd = current_dir()?;
     Ok(git::checkout_top(&cwd).unwrap_or(cwd))
 }
 

@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::run::first_use;
 use crate::api::{Declared, Greeting, Hello, wire};
+use crate::cli::context::current_dir;
 use crate::cli::{Context, Exit, declared, mount_point};
 use crate::client::Client;
 use crate::config::Selection;
-use crate::error::{Context as _, Error, Reason, Result};
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::{mounts, sandbox};
 
@@ -52,7 +53,7 @@ fn declare(
     client: &mut Client,
     context: &mut Context,
 ) -> Result<Option<String>> {
-    let cwd = env::current_dir().context(|| "cannot find the current directory")?;
+    let cwd = current_dir()?;
     let name = context.target().workspace;
     let name = name.as_deref();
     let declared = match file {

@@ -1,15 +1,15 @@
 //! `wardfs view`
 
-use std::env;
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 
 use crate::api::{Restrictions, SetView, ShowView, Status, ViewReport};
+use crate::cli::context::current_dir;
 use crate::cli::output::BOLD;
 use crate::cli::{Context, Exit, Output, declared};
 use crate::config::{self, Loaded, Selection};
-use crate::error::{Context as _, Error, Reason, Result};
+use crate::error::{Error, Reason, Result};
 
 #[derive(clap::Args)]
 #[command(
@@ -54,7 +54,7 @@ fn set(file: Option<&Path>, context: &mut Context) -> Result<Exit> {
         let cause = format!("{} has no {} in its root", workspace.name, config::FILE_NAME);
         Error::new(Reason::BadUsage, cause).hint("name a file with -c")
     })?;
-    let cwd = env::current_dir().context(|| "cannot find the current directory")?;
+    let cwd = current_dir()?;
     let selection =
         Selection { name: Some(&workspace.name), from: root, file: Some(file), cwd: &cwd };
     let Loaded { mut workspaces, warnings } = declared::select(&selection)?;

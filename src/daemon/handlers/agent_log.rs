@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{AgentLog, LogEnd};
-use crate::audit::{Event, Linked, Origin, Outcome, Reader, Stored, kind};
+use crate::audit::{Event, Linked, Origin, Outcome, Stored, kind};
 use crate::daemon::refusals::may_betray;
 use crate::error::{Error, Reason, Result};
 use crate::inspect::Sink;
 use crate::path::RawPath;
 use crate::story::Selection;
-use crate::view::{Class, View};
+use crate::view::View;
 
 impl Serve for AgentLog {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
@@ -24,7 +24,7 @@ impl Serve for AgentLog {
         workspace.settle()?;
         let store = &daemon.workspaces.store;
         store.checkpoint()?;
-        let reader = Reader::open(&store.home().audit_db(&workspace.identity.id))?;
+        let reader = store.read_record(&workspace.identity.id)?;
 
         let last = self.query.last.take();
         let place = daemon.place(workspace, &self.target);
@@ -42,9 +42,7 @@ impl Serve for AgentLog {
 
 /// Its own events, and what others did to files, as far as they are about what it can see.
 fn is_shown(Linked { event, origin, .. }: &Linked, agent: &str, view: &View) -> bool {
-    let is_visible = |path: &RawPath| {
-        [false, true].iter().all(|&is_dir| view.standing(path, is_dir).class() != Class::Hidden)
-    };
+    let is_visible = |path: &RawPath| view.shows(path);
     let (payload, name) = (&event.payload, &&*event.kind);
     let hides_nothing =
         || payload.paths().all(is_visible) && payload.listed().all(|it| is_visible(&it));

@@ -36,7 +36,7 @@ impl Serve for Check {
             return Err(refusal("an agent may check its contract, but not recover or rebuild"));
         }
         self.env = Environment::default();
-        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+        grant.confine_with_agent(&mut self.target, &mut self.agent)
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Verdict> {
@@ -56,7 +56,7 @@ impl Serve for Check {
 
 impl Serve for RedNow {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
-        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+        grant.confine_with_agent(&mut self.target, &mut self.agent)
     }
 
     fn serve(self, daemon: &Arc<Daemon>, _: &mut Client) -> Result<Option<Verdict>> {

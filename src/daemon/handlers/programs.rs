@@ -63,7 +63,7 @@ impl Serve for Enter {
             return Err(refusal("only the owner may fork a workspace"));
         }
         self.env = Default::default();
-        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+        grant.confine_with_agent(&mut self.target, &mut self.agent)
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Entered> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Append, Appended, Blame, Blamed, Place, Record, RecordInfo, Target};
-use crate::audit::{Actor, Encoder, Linked, Reader, Stored};
+use crate::audit::{Actor, Encoder, Linked, Stored};
 use crate::error::Result;
 use crate::home::Home;
 use crate::inspect::Sink;
@@ -123,7 +123,7 @@ impl Daemon {
             return Ok(());
         };
         store.checkpoint()?;
-        let reader = Reader::open(&store.home().audit_db(&workspace.identity.id))?;
+        let reader = store.read_record(&workspace.identity.id)?;
         let hashes = reader.hashes(first.seq - 1, events.len() + 1)?;
         let (encoder, mut block) = (Encoder::new(&workspace.identity), Vec::new());
         for ((origin, event), &[prev_hash, hash]) in events.into_iter().zip(hashes.array_windows())

@@ -76,7 +76,7 @@ pub(super) fn as_seen_by(client: &Client, mut summary: TaskSummary) -> Result<Ta
 impl Serve for StartTask {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
         self.env = Default::default();
-        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+        grant.confine_with_agent(&mut self.target, &mut self.agent)
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<TaskStarted> {
@@ -86,7 +86,7 @@ impl Serve for StartTask {
 
 impl Serve for EndTask {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
-        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+        grant.confine_with_agent(&mut self.target, &mut self.agent)
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<TaskSummary> {

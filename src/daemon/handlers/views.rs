@@ -12,7 +12,7 @@ use crate::error::Result;
 
 impl Serve for Explain {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
-        grant.confine(&mut self.target).and_then(|()| grant.confine_agent(&mut self.agent))
+        grant.confine_with_agent(&mut self.target, &mut self.agent)
     }
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<Explanation> {

@@ -6,7 +6,7 @@ use crate::api::Verdict;
 use crate::audit::Payload;
 use crate::daemon::refusals::may_betray;
 use crate::path::RawPath;
-use crate::view::{Class, View};
+use crate::view::View;
 use crate::workspace::news::News;
 
 const MOST_LISTED: usize = 8;
@@ -48,9 +48,7 @@ fn reversed(news: &News, view: &View) -> Option<String> {
     if news.reversals.iter().any(|reversal| reversal.paths.is_empty()) {
         return Some(format!("wardfs: the workspace's files were rolled back {ADVICE}."));
     }
-    let is_visible = |path: &&RawPath| {
-        [false, true].iter().all(|&is_dir| view.standing(path, is_dir).class() != Class::Hidden)
-    };
+    let is_visible = |path: &&RawPath| view.shows(path);
     let paths = news.reversals.iter().flat_map(|reversal| &reversal.paths).filter(is_visible);
     let paths = BTreeSet::from_iter(paths.map(ToString::to_string));
     (!paths.is_empty())

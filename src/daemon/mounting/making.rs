@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use crossbeam::channel::{self};
+use crossbeam::channel;
 
 use super::{Mounts, Served};
 use crate::api::{Mount, MountInfo, Phase};
@@ -11,7 +11,7 @@ use crate::attribution::Lane;
 use crate::audit::{Origin, Payload, kind};
 use crate::daemon::Daemon;
 use crate::daemon::agent::{AgentSocket, Grant};
-use crate::daemon::persistent::{self};
+use crate::daemon::persistent;
 use crate::error::{Error, Reason, Result};
 use crate::guard::MountPoint;
 use crate::home::Home;

@@ -25,6 +25,7 @@ use crate::audit::Origin;
 use crate::config::{Agent, OnTaskEnd, SandboxMode};
 use crate::error::{Error, Reason, Result};
 use crate::store::catalog;
+use crate::text::slug;
 use crate::workspace::tasks::{Task, check_task_id};
 use crate::workspace::{Held, MergeOptions, Workspace};
 
@@ -277,9 +278,8 @@ impl Daemon {
         options: &TaskOptions,
         origin: &Arc<Origin>,
     ) -> Result<Arc<Workspace>> {
-        let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
         let parts = [Some(parent.identity.name.as_str()), Some(agent), options.id.as_deref()];
-        let part = |text: &str| String::from_iter(text.chars().take(NAME_PART).map(plain)) + "-";
+        let part = |text: &str| slug(text, NAME_PART) + "-";
         let stem = String::from_iter(parts.into_iter().flatten().map(part));
         let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
         let stem = format!("{}{time}", stem.trim_start_matches('-'));

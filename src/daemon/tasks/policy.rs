@@ -10,6 +10,7 @@ use crate::config::OnTaskEnd;
 use crate::daemon::Daemon;
 use crate::error::{Error, Reason, Result};
 use crate::reference::snapshot_id;
+use crate::text::slug;
 use crate::workspace::{ApplyOptions, Grounds, Workspace};
 
 /// A fork for a task that has yet to start. Unless it does, nothing is left of the fork.
@@ -98,9 +99,7 @@ impl Daemon {
         Ok(Some(match open.policy {
             OnTaskEnd::Keep => return Ok(None),
             OnTaskEnd::Snapshot => {
-                let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
-                let label =
-                    format!("task-{}", String::from_iter(open.task.id.chars().take(64).map(plain)));
+                let label = format!("task-{}", slug(&open.task.id, 64));
                 let id = snapshot_id(workspace.snapshot(Some(label.clone()), false, origin)?.seq);
                 (
                     Results::Snapshot,

@@ -9,8 +9,9 @@ use super::{Group, Note, Report, StepReport, Usage};
 use crate::audit::{Event, Filter, Linked, Order, Outcome, Reader, kind, told};
 use crate::error::{Error, Reason, Result};
 use crate::path::Printable;
-use crate::story::words::{clip, said};
+use crate::story::words::said;
 use crate::story::{Corrections, credited, describe};
+use crate::text::clip;
 
 const MOST_STEPS: usize = 5000;
 const MOST_LISTED: usize = 1000;

@@ -40,7 +40,7 @@ impl Workspace {
     pub(super) fn timeline(&self) -> Result<Timeline> {
         let head = self.settle()?;
         self.store.checkpoint()?;
-        let record = audit::Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let record = self.store.read_record(&self.identity.id)?;
         let (mut stretches, mut undos, mut merges, mut redone) = (vec![], vec![], vec![], vec![]);
         let (filter, mut until) =
             (of_kinds(&[kind::ROLLBACK, kind::UNDO, kind::REDO, kind::MERGE]), head);

@@ -2,7 +2,6 @@
 
 use super::policy::{DAY, HOUR};
 use super::{Review, Squeeze};
-use crate::audit::Reader;
 use crate::error::Result;
 use crate::process;
 use crate::store::agenda::{self, REVISIT, Stir};
@@ -104,7 +103,7 @@ impl Workspaces {
 
     /// It moves in steps, so that the versions are not surveyed at every visit.
     fn seq_an_hour_ago(&self, workspace: &Workspace, now: i64) -> Seq {
-        let record = Reader::open(&self.store.home().audit_db(&workspace.identity.id));
+        let record = self.store.read_record(&workspace.identity.id);
         // Without the record, the byte budget still holds.
         let found = record.and_then(|record| record.seq_at((now - HOUR) / REVISIT * REVISIT));
         found.ok().flatten().unwrap_or(0)

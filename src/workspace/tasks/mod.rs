@@ -16,7 +16,7 @@ use super::facts::{Fact, numbered};
 use super::state::{Commit, State};
 use crate::api::Ending;
 use crate::attribution::{Attribution, Lane};
-use crate::audit::{Actor, Filter, Order, Origin, Outcome, Payload, Reader, kind, mask};
+use crate::audit::{Actor, Filter, Order, Origin, Outcome, Payload, kind, mask};
 use crate::error::{Error, Reason, Result};
 use crate::path::{Printable, RawPath};
 use crate::store::catalog::Cause;
@@ -206,7 +206,7 @@ impl Workspace {
     /// The paths that an ended task's changes name, as the record has them.
     pub fn touched_by(&self, task: &Task, tally: &Tally) -> Result<BTreeSet<RawPath>> {
         self.store.checkpoint()?;
-        let record = Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let record = self.store.read_record(&self.identity.id)?;
         let filter = Filter {
             kinds: kind::CHANGES.map(str::to_owned).into(),
             outcomes: vec![Outcome::Ok],

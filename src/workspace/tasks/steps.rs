@@ -138,10 +138,7 @@ impl Steps {
     pub fn marked(&self, kind: &str, payload: Payload, origin: &Origin) -> Payload {
         let mut stamps = self.open().iter().map(|open| &open.stamp);
         let own = stamps.rfind(|stamp| stamp.work.is_some() && stamp.is_on(origin));
-        let is_of_files = || {
-            kind::CHANGES.contains(&kind) || [kind::OPEN, kind::LIST, kind::LOOKUP].contains(&kind)
-        };
-        let Some(own) = own.filter(|_| is_of_files()) else { return payload };
+        let Some(own) = own.filter(|_| kind::is_of_files(kind)) else { return payload };
         if self.attribution.is_guess(own, origin.actor.pid) {
             return payload.with("shared", true);
         }

@@ -9,7 +9,7 @@ use super::replay::{State, Wanted, replay, subtract};
 use super::retrace::{Retrace, Role};
 use super::{Arrivals, facts, settings, topmost};
 use crate::api::{Arrived, Received};
-use crate::audit::{self, Origin, Reader};
+use crate::audit::{self, Origin};
 use crate::config::WorkspaceConfig;
 use crate::error::Result;
 use crate::merge::same;
@@ -59,7 +59,7 @@ impl Workspaces {
             return Ok(Received { fork, ..self.describe(manifest, Arrived::UpToDate)? });
         }
         let sent = settings::admit(&files.config, &manifest.identity.name)?;
-        let theirs = Reader::open(&self.store.home().audit_db(&import.staging.identity.id))?;
+        let theirs = self.store.read_record(&import.staging.identity.id)?;
         let files = &parent.without_known_snapshots(files, &theirs)?;
         let meeting = parent.meet(manifest, &theirs, import.events.common, &arrivals)?;
         let Route { place, start, after } = self.route(&parent, &meeting, import.events.common)?;

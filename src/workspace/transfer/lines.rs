@@ -83,7 +83,7 @@ impl Workspace {
         common: Seq,
         arrivals: &Arrivals,
     ) -> Result<Meeting> {
-        let record = Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let record = self.store.read_record(&self.identity.id)?;
         let (mut point, mut taken, mut earlier) = (common, common, Vec::new());
         for &head in &manifest.merged {
             if head.seq > point && record.holds(head)? {

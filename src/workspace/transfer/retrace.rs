@@ -57,7 +57,7 @@ impl Workspace {
     /// A line's files without the snapshots that began here or have been copied here, which would
     /// otherwise go round between machines for ever.
     pub(super) fn without_known_snapshots(&self, files: &Files, theirs: &Reader) -> Result<Files> {
-        let record = Reader::open(&self.store.home().audit_db(&self.identity.id))?;
+        let record = self.store.read_record(&self.identity.id)?;
         let own = self.snapshots().into_iter().filter_map(|it| original(&record, it.seq));
         let (own, mut snapshots) = (BTreeSet::from_iter(own.map(|it| it.hash)), Vec::new());
         for snapshot in &files.snapshots {

@@ -7,7 +7,7 @@ use super::secrets::Secrets;
 use super::states::States;
 use super::{Arrivals, Outlet, Shared, events, facts, is_covered, settings, topmost};
 use crate::api::Emitted;
-use crate::audit::{Head, Reader};
+use crate::audit::Head;
 use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::store::catalog::{self, Listed, Phase, Snapshot};
@@ -89,7 +89,7 @@ impl Workspaces {
         let previous_seq = how.earlier.or(how.previous).map(|it| it.head.seq);
         let moment = workspace.as_ref().map(|it| it.moment(previous_seq)).transpose()?;
         self.store.checkpoint()?;
-        let record = Reader::open(&self.store.home().audit_db(&listed.identity.id))?;
+        let record = self.store.read_record(&listed.identity.id)?;
         let seq =
             moment.as_ref().map_or_else(|| record.last_seq(), |moment| Ok(moment.head.seq))?;
         let head = record.head_at(seq)?;
@@ -139,7 +139,7 @@ impl Workspaces {
     /// The last heads that were sent or received.
     pub fn shared_heads(&self, listed: &Listed) -> Result<Vec<Head>> {
         let shared = Facts::new(self.store.clone(), listed.tree).get::<Shared>("")?;
-        let record = Reader::open(&self.store.home().audit_db(&listed.identity.id))?;
+        let record = self.store.read_record(&listed.identity.id)?;
         shared.unwrap_or_default().0.into_iter().map(|seq| record.head_at(seq)).collect()
     }
 

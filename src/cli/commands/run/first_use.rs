@@ -6,10 +6,11 @@ use std::{env, thread};
 
 use crate::api::{RunStarted, StartRun, Status, Target};
 use crate::cli::commands::create;
+use crate::cli::context::current_dir;
 use crate::cli::{Context, context::no_workspaces, declared};
 use crate::client::Client;
 use crate::config::{self, FILE_NAME, Loaded, Selection, WorkspaceConfig};
-use crate::error::{Context as _, Error, Reason, Result};
+use crate::error::{Error, Reason, Result};
 use crate::path::RawPath;
 use crate::{git, sandbox};
 
@@ -26,7 +27,7 @@ pub fn start(mut call: StartRun, context: &mut Context) -> Result<(Client, RunSt
         },
         None => no_workspaces(&home),
     };
-    let cwd = env::current_dir().context(|| "cannot find the current directory")?;
+    let cwd = current_dir()?;
     let Some((config, warnings)) = declaration(call.target.workspace.as_deref(), &cwd)? else {
         return Err(unknown);
     };
