@@ -1,46 +1,48 @@
 //! wardfs: a filesystem for the workspaces of AI agents.
 //!
-//! `docs/architecture.md` explains how the modules fit together.
+//! `docs/architecture.md` explains how the modules fit together. Only what the binary and the mount
+//! tests use is public, because the compiler takes whatever is public for used.
 
 pub mod api;
-pub mod attribution;
+mod attribution;
 pub mod audit;
 mod browse;
 pub mod cli;
-pub mod client;
+mod client;
 pub mod config;
 mod console;
-pub mod contract;
-pub mod daemon;
+mod contract;
+mod daemon;
 mod durable;
 pub mod error;
 mod escape;
 mod fuse;
-pub mod git;
-pub mod guard;
-pub mod harness;
+mod git;
+mod guard;
+mod harness;
 pub mod home;
 mod inspect;
 mod mcp;
-pub mod merge;
+mod merge;
 pub mod mounts;
 #[cfg(test)]
 mod mutation;
-pub mod patch;
-pub mod path;
+mod patch;
+mod path;
 mod process;
 pub mod reference;
-pub mod remote;
-pub mod render;
+mod remote;
+mod render;
 mod root;
-pub mod sandbox;
-pub mod ship;
+mod sandbox;
+mod ship;
 pub mod store;
-pub mod story;
+mod story;
 mod text;
 mod threads;
-pub mod transfer;
-pub mod view;
+mod transfer;
+mod view;
 pub mod workspace;
 
 pub use error::{Error, Result};
+pub use remote::install_tls;

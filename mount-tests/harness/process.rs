@@ -196,7 +196,7 @@ impl Background<'_> {
     }
 
     /// None once its output has ended.
-    pub fn try_line(&mut self) -> Option<String> {
+    fn try_line(&mut self) -> Option<String> {
         (&mut self.stdout).lines().next().map(Result::unwrap)
     }
 

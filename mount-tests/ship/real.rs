@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{assert_proves, awkward_workspace, record, ship, tally};
 
 fn client() -> reqwest::blocking::Client {
-    wardfs::remote::install_tls();
+    wardfs::install_tls();
     reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 

@@ -39,10 +39,10 @@ pub use carried::{
     Staging, add_signers, extend_record, keep_line, lines_dir, move_record, shorten_record, signers,
 };
 pub use chain::{Chain, Linked};
-pub use event::{Actor, ContentId, Event, Field, Hash, Head, Identity, Origin, Outcome, Payload};
+pub use event::{Actor, ContentId, Event, Field, Head, Identity, Origin, Outcome, Payload};
 pub use exported::verify_file;
 pub use filter::Filter;
-pub use given::{Given, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Masker, Parent, bad_line};
+pub use given::{Given, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Parent, bad_line};
 pub use imported::Imported;
 pub use json::Encoder;
 pub use keys::{Key, PublicKey};
@@ -51,6 +51,5 @@ pub use note::SignedHead;
 pub use proof::{Anchors, Verdict};
 pub use reader::{Order, Reader};
 pub use rows::Stored;
-pub use scan::Scan;
 pub use schema::trim_log;
 pub use writer::Writer;

@@ -23,7 +23,7 @@ mod verdict;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-pub use self::files::{Entry, Files};
+pub use self::files::Files;
 pub use self::plain::Plain;
 pub use self::secrets::Secrets;
 pub use self::shell::{Confined, Ran, Shell};

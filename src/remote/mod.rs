@@ -14,7 +14,7 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 
 pub use self::bundle::{Bundling, bundle, unbundle};
-pub use self::key::{Key, Recipient, parse_recipient};
+pub use self::key::{Key, parse_recipient};
 pub use self::network::{first_cause, install_tls};
 pub use self::repository::Remote;
 use crate::api::wire::{self, Tag};

@@ -29,7 +29,7 @@ use crate::config::{SandboxConfig, SandboxMode};
 use crate::error::Result;
 use crate::home::Home;
 
-pub const SOCKET_VARIABLE: &str = "WARDFS_SOCKET";
+const SOCKET_VARIABLE: &str = "WARDFS_SOCKET";
 /// Where a sandbox has its agent socket, this program, and a workspace that has no root.
 const SOCKET: &str = "/run/wardfs/agent.sock";
 pub const PROGRAM: &str = "/run/wardfs/bin/wardfs";

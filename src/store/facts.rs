@@ -51,12 +51,6 @@ pub fn keys(db: &Connection, tree: TreeId, kind: &str, limit: usize) -> Result<V
         .collect::<Result<_, _>>()?)
 }
 
-/// The workspaces that had a fact of this kind at the last checkpoint.
-pub fn trees_with(db: &Connection, kind: &str) -> Result<Vec<TreeId>> {
-    let mut query = db.prepare_cached("SELECT DISTINCT tree FROM facts WHERE kind = ?")?;
-    Ok(query.query_map([kind], |row| row.get(0).map(TreeId))?.collect::<Result<_, _>>()?)
-}
-
 pub(super) fn remove_all(db: &Connection, tree: TreeId, uses: &mut Uses) -> Result<()> {
     let delete = "DELETE FROM facts WHERE tree = ? RETURNING contents";
     each_content(db, delete, [tree.0], |content| uses.remove(content))

@@ -125,7 +125,7 @@ impl Unsynced {
         }
     }
 
-    pub fn add_dir(&self, dir: &Path) -> io::Result<()> {
+    fn add_dir(&self, dir: &Path) -> io::Result<()> {
         self.add(&DataFile::new(0, File::open(dir)?));
         Ok(())
     }

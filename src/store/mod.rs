@@ -1,18 +1,18 @@
 //! The store: contents, versions and the journal of every workspace. `docs/format.md` has the
 //! files and their invariants.
 
-pub mod agenda;
+pub(crate) mod agenda;
 mod arrival;
 mod backlog;
 pub mod catalog;
 mod changes;
 mod chunks;
 mod committer;
-pub mod content;
+pub(crate) mod content;
 mod counters;
 mod database;
 mod draft;
-pub mod facts;
+pub(crate) mod facts;
 mod files;
 mod fsck;
 mod gc;
@@ -41,24 +41,27 @@ use std::thread::JoinHandle;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-pub use self::arrival::Arrival;
-pub use self::backlog::stopping;
-pub use self::changes::{Change, Item, Suspects, changes};
-pub use self::chunks::Chunks;
-pub use self::content::{CHUNK, Content, Digest, MAX_FILE_SIZE, put_piece};
-pub use self::counters::Counters;
-pub use self::database::{Database, open_for_reading};
-pub use self::draft::Draft;
-pub use self::fsck::Checker;
-pub use self::gc::Collected;
-pub use self::inode::{IMPORT_SEQ, Ino, Inode, Link, NOW, Name, Seq, Time, TreeId};
-pub use self::pipeline::Submission;
-pub use self::prune::Keep;
-pub use self::record::{ContentIs, Edit, Effects, InodeVersion, Record, Transaction, TreeChanges};
-pub use self::sealer::{SharedDraft, Unsealed};
-pub use self::space::{Demand, Space};
-pub use self::tree::{Frozen, Links, MAX_DEPTH, Tree};
-pub use self::usage::{ContentsSpace, StoreSpace};
+pub(crate) use self::arrival::Arrival;
+pub(crate) use self::backlog::stopping;
+pub(crate) use self::changes::{Change, Item, Suspects, changes};
+pub(crate) use self::chunks::Chunks;
+pub(crate) use self::content::{CHUNK, Content, Digest, MAX_FILE_SIZE, put_piece};
+pub(crate) use self::counters::Counters;
+pub(crate) use self::database::{Database, open_for_reading};
+pub(crate) use self::draft::Draft;
+pub(crate) use self::fsck::Checker;
+pub(crate) use self::gc::Collected;
+pub use self::inode::Time;
+pub(crate) use self::inode::{IMPORT_SEQ, Ino, Inode, Link, NOW, Name, Seq, TreeId};
+pub(crate) use self::pipeline::Submission;
+pub(crate) use self::prune::Keep;
+pub(crate) use self::record::{
+    ContentIs, Edit, Effects, InodeVersion, Record, Transaction, TreeChanges,
+};
+pub(crate) use self::sealer::{SharedDraft, Unsealed};
+pub(crate) use self::space::{Demand, Space};
+pub(crate) use self::tree::{Frozen, Links, MAX_DEPTH, Tree};
+pub(crate) use self::usage::{ContentsSpace, StoreSpace};
 
 use self::files::Unsynced;
 use self::memory::Memory;

@@ -43,7 +43,7 @@ impl Keep {
         until > self.horizon || first_held.is_some_and(|&held| held < until)
     }
 
-    pub fn needs_content(&self, ino: Ino, seq: Seq, inode: &Inode) -> bool {
+    fn needs_content(&self, ino: Ino, seq: Seq, inode: &Inode) -> bool {
         inode.nlink > 0 || seq > self.horizon || self.orphans.contains(&ino)
     }
 }

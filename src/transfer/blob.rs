@@ -31,7 +31,7 @@ impl Blob {
         Self([&digest.0[..], &[if is_compressed { LZ4_CHUNK } else { RAW }], stored].concat())
     }
 
-    pub fn of_piece(bytes: &[u8]) -> Self {
+    fn of_piece(bytes: &[u8]) -> Self {
         let compressed = lz4_flex::block::compress_prepend_size(bytes);
         Self([&Digest::of(bytes).0[..], &[LZ4_WITH_SIZE], &compressed].concat())
     }

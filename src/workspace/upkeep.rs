@@ -105,32 +105,23 @@ impl Workspaces {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
     use std::thread;
     use std::time::Duration;
 
     use crossbeam::channel;
 
-    use super::*;
-    use crate::config::WorkspaceConfig;
-    use crate::home::Home;
     use crate::workspace::Stale;
-    use crate::workspace::session::{Caller, NodeId, Session};
+    use crate::workspace::fixtures::{open_demo, session, superuser};
+    use crate::workspace::session::NodeId;
 
     /// On a full disk, writing out a mapped page makes its request collect.
     #[test]
     fn a_request_can_collect_while_fsck_waits_for_its_mount() {
         let dir = tempfile::tempdir().unwrap();
-        let workspaces = Workspaces::open(&Home::new(dir.path())).unwrap();
-        let caller = Caller { uid: 0, gid: 0, origin: Arc::default() };
-        let config = WorkspaceConfig { name: "demo".into(), ..WorkspaceConfig::default() };
-        workspaces.create(&config, &caller.origin, &mut |_| Ok(())).unwrap();
+        let (workspaces, workspace) = open_demo(dir.path(), Default::default());
         let listed = workspaces.list().unwrap();
-        let (watcher, stale) = channel::unbounded();
-        let workspace = workspaces.get(listed[0].tree).unwrap();
-        let session =
-            Session::new(workspaces.clone(), workspace, Default::default(), watcher).unwrap();
-        session.create(&caller, NodeId::TOP, b"mapped", 0o644, libc::O_RDWR).unwrap();
+        let (session, stale) = session(&workspaces, &workspace);
+        session.create(&superuser(), NodeId::TOP, b"mapped", 0o644, libc::O_RDWR).unwrap();
 
         thread::scope(|scope| {
             let fsck = scope.spawn(|| workspaces.check(&listed, false));

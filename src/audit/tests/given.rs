@@ -1,4 +1,5 @@
 use super::*;
+use crate::audit::event::Hash;
 use crate::error::Result;
 
 fn parse(line: &str) -> Result<Option<Given>> {

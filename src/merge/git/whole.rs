@@ -12,7 +12,7 @@ impl Repository<'_, '_> {
     }
 
     /// Whether a side has commits, staged changes or anything else of worth that the base has not.
-    pub fn has_worked(&mut self, copy: Replica) -> Result<bool> {
+    fn has_worked(&mut self, copy: Replica) -> Result<bool> {
         if self.has_moved_refs(copy)? {
             return Ok(true);
         }

@@ -16,7 +16,6 @@ mod writing;
 use std::collections::BTreeSet;
 
 pub use self::apply::ApplyOptions;
-pub use self::sync::Vet;
 pub use self::undo::Undoing;
 
 use super::Workspace;

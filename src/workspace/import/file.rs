@@ -95,7 +95,7 @@ impl Import<'_> {
     }
 
     /// Warns of a `.git` file whose repository is not the workspace's own copy.
-    pub(super) fn check_git_file(&self, path: &RawPath, text: &[u8]) {
+    fn check_git_file(&self, path: &RawPath, text: &[u8]) {
         let Some(gitdir) = text.strip_prefix(b"gitdir: ") else { return };
         let gitdir = RawPath(gitdir.trim_ascii_end().to_vec());
         if gitdir.as_path().is_absolute() {

@@ -10,9 +10,9 @@ use crate::api::Ending;
 use crate::attribution::Lane;
 use crate::audit::Actor;
 use crate::config::{Lifecycle, WorkspaceConfig};
-use crate::home::Home;
 use crate::store::catalog::{self, Phase};
 use crate::store::{TreeId, agenda};
+use crate::workspace::fixtures::{open_demo, session, superuser};
 use crate::workspace::session::{Caller, NodeId, Session, WriteRequest};
 use crate::workspace::{Workspace, Workspaces};
 
@@ -33,14 +33,9 @@ impl Fixture {
     fn new(lifecycle: Lifecycle) -> Self {
         // Thousands of checkpoints need not wait for a disk.
         let dir = tempfile::tempdir_in("/dev/shm").unwrap();
-        let workspaces = Workspaces::open(&Home::new(dir.path())).unwrap();
-        let caller = Caller { uid: 0, gid: 0, origin: Arc::default() };
-        let config = WorkspaceConfig { name: "demo".into(), lifecycle, ..Default::default() };
-        workspaces.create(&config, &caller.origin, &mut |_| Ok(())).unwrap();
-        let workspace = workspaces.get(TreeId(1)).unwrap();
-        let stale = crossbeam::channel::unbounded().0;
-        let session =
-            Session::new(workspaces.clone(), workspace.clone(), Default::default(), stale).unwrap();
+        let config = WorkspaceConfig { lifecycle, ..Default::default() };
+        let (workspaces, workspace) = open_demo(dir.path(), config);
+        let ((session, _), caller) = (session(&workspaces, &workspace), superuser());
         Self { session, workspace, workspaces, caller, rng: fastrand::Rng::with_seed(1), _dir: dir }
     }
 

@@ -31,7 +31,6 @@ pub use self::frozen::SNAPSHOTS;
 pub use self::io::{Allocation, WriteRequest};
 pub use self::limits::Room;
 pub use self::locking::{LockMode, LockRequest};
-pub use self::lookup::DirEntry;
 pub use self::open::Opened;
 pub use self::remove::RenameMode;
 pub(super) use self::scratch::ScratchFiles;

@@ -15,6 +15,7 @@ use crate::home::Home;
 use crate::store::{CHUNK, Checker, Content, Ino, Inode, Time};
 use crate::transfer::{Layer, Manifest, Node, Pieces, Row, Take, Trees};
 use crate::workspace::Workspaces;
+use crate::workspace::fixtures::open_demo;
 
 #[derive(Clone, Default)]
 struct Blobs(BTreeMap<Digest, Blob>);
@@ -63,10 +64,8 @@ impl Machine {
     }
 
     fn with_workspace() -> Self {
-        let machine = Self::new();
-        let config = WorkspaceConfig { name: "demo".into(), ..WorkspaceConfig::default() };
-        machine.workspaces.create(&config, &Arc::default(), &mut |_| Ok(())).unwrap();
-        machine
+        let dir = tempfile::tempdir().unwrap();
+        Self { workspaces: open_demo(dir.path(), WorkspaceConfig::default()).0, dir }
     }
 
     fn note(&self) {
