@@ -72,6 +72,18 @@ impl Client {
         self.stream(call, |_| Ok(()))
     }
 
+    /// For a call whose answer is its items.
+    pub fn collect<C: Call>(&mut self, call: C) -> Result<Vec<C::Item>> {
+        let mut items = Vec::new();
+        self.stream(call, |part| {
+            if let Part::Item(item) = part {
+                items.push(item);
+            }
+            Ok(())
+        })?;
+        Ok(items)
+    }
+
     /// Makes a call, and passes on each item and block of bytes that comes before its reply.
     pub fn stream<C: Call>(
         &mut self,

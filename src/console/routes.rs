@@ -10,7 +10,7 @@ use super::timeline::{self, Line};
 use super::{Console, activity, contents};
 use crate::api::{self, Call, Phase, Query, Target, wire};
 use crate::audit::{Filter, Order, Reader, kind, told};
-use crate::client::{Part, look_up_moved};
+use crate::client::look_up_moved;
 use crate::error::Result;
 use crate::render;
 use crate::story::{self, Corrections, Entry, credited, said};
@@ -100,13 +100,7 @@ impl Console {
 
     /// Newest first.
     fn snapshots(&self, target: Target) -> Result<Value> {
-        let mut snapshots = Vec::new();
-        self.client()?.stream(api::Snapshots { target }, |part| {
-            if let Part::Item(snapshot) = part {
-                snapshots.push(snapshot);
-            }
-            Ok(())
-        })?;
+        let mut snapshots = self.client()?.collect(api::Snapshots { target })?;
         snapshots.reverse();
         value(snapshots)
     }

@@ -1,25 +1,13 @@
 //! `wardfs snapshots`
 
-use crate::api::{SnapshotInfo, Snapshots, Target};
+use crate::api::{SnapshotInfo, Snapshots};
 use crate::cli::format::{local_time, or_dash, table};
 use crate::cli::{Context, Exit, Output};
-use crate::client::{Client, Part};
 use crate::error::Result;
 
 pub fn run(context: &mut Context) -> Result<Exit> {
-    let snapshots = fetch(&mut context.client()?, context.target())?;
+    let snapshots = context.client()?.collect(Snapshots { target: context.target() })?;
     context.report_list(&snapshots, |out| print(out, &snapshots))
-}
-
-pub fn fetch(client: &mut Client, target: Target) -> Result<Vec<SnapshotInfo>> {
-    let mut snapshots = Vec::new();
-    client.stream(Snapshots { target }, |part| {
-        if let Part::Item(snapshot) = part {
-            snapshots.push(snapshot);
-        }
-        Ok(())
-    })?;
-    Ok(snapshots)
 }
 
 pub fn print(out: &mut Output, snapshots: &[SnapshotInfo]) -> Result<()> {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{
-    Check, Explain, Explanation, SnapshotInfo, Status, Target, Verdict, WorkspaceStatus,
+    Check, Explain, Explanation, SnapshotInfo, Snapshots, Status, Target, Verdict, WorkspaceStatus,
 };
 use crate::cli::commands::{explain, snapshots, status};
 use crate::cli::{Output, verdict};
@@ -51,7 +51,7 @@ impl Tool for StatusTool {
         let status = client.call(Status::default())?;
         let mut newest_snapshots = Vec::new();
         if self.snapshots > 0 {
-            let mut all = snapshots::fetch(client, Target::default())?;
+            let mut all = client.collect(Snapshots { target: Target::default() })?;
             newest_snapshots =
                 all.split_off(all.len().saturating_sub(self.snapshots.min(MOST_SNAPSHOTS)));
         }
