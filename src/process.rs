@@ -104,6 +104,13 @@ fn status_field(thread: u32, name: &str) -> Option<u32> {
     status.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
 }
 
+/// What `gettid` returns in the thread itself.
+pub fn id_in_own_namespace(thread: u32) -> Option<u32> {
+    let status = read_strings(thread, "status", READ_STARTUP)?;
+    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
+    ids.split_whitespace().next_back()?.parse().ok()
+}
+
 pub fn parent_of(pid: u32) -> Option<u32> {
     status_field(pid, "PPid:")
 }
@@ -233,7 +240,8 @@ impl Processes {
                 Arc::make_mut(&mut known.origin).actor.command = command;
                 known.late = None;
                 if self.attribution.has_moved(&known.origin) {
-                    known.origin = self.attribution.trace(known.origin.actor.clone()).into();
+                    known.origin =
+                        self.attribution.trace(known.origin.actor.clone(), thread).into();
                 }
             }
             return known.origin.clone();
@@ -255,14 +263,14 @@ impl Processes {
         let witness = Witness::of(pid);
         let pending = self.ask_for_command(pid);
         let epoch = self.attribution.epoch();
-        let mut origin = self.attribution.trace(without_command(&self.agent, pid, uid));
+        let mut origin = self.attribution.trace(without_command(&self.agent, pid, uid), thread);
         let (command, late) = match pending.recv_timeout(WAIT_FOR_COMMAND) {
             Ok(command) => (command, None),
             Err(_) => (None, Some(pending)),
         };
         origin.actor.command = command;
         if self.attribution.has_moved(&origin) {
-            origin = self.attribution.trace(origin.actor);
+            origin = self.attribution.trace(origin.actor, thread);
         }
         Known { origin: Arc::new(origin), witness, since: Instant::now(), epoch, late }
     }

@@ -19,7 +19,7 @@ with client.mount("sales", task="inner") as ws, ws.step("write"):
 assert [it.path for it in ws.diff("base", None, ws.root / "made").changes] == ["made"]
 assert [it.path for it in ws.log(type="create")] == ["made"]
 assert client.check().healthy
-for refused in (ws.apply, lambda: ws.resolve(".env"), lambda: client.check("other")):
+for refused in (ws.workspace.apply, lambda: ws.resolve(".env"), lambda: client.check("other")):
     try:
         refused()
     except (wardfs.NotAllowedError, wardfs.PathError):

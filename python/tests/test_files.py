@@ -65,20 +65,29 @@ class Files(Bed):
             self.assertIn(name, ws.list_files("drafts"))
             self.assertEqual(ws.diff(before, None, name).changes, [Change(name, "added")])
             self.assertEqual([it.path for it in ws.log(path=name, type="write")], [name])
-            self.assertEqual(ws.apply(ws.root / name).changes, [Change(name, "added")])
+            self.assertEqual(ws.workspace.apply(name).changes, [Change(name, "added")])
             self.assertIn(Change(name, "deleted"), ws.restore(before, name).changes)
             self.assertRaisesRegex(UsageError, "give UTF-8", ws.snapshot, name)
         self.assertEqual((self.root / name).read_text(), "x")
 
     def test_a_mount_reads_and_restores_only_within_its_view(self) -> None:
         with self.client.mount() as ws:
-            before = ws.snapshot(pin=True)
+            before = ws.workspace.snapshot(pin=True)
             (self.root / "private/plan.md").write_text("new plan\n")
-            ws.sync()
+            ws.workspace.sync()
             self.assertEqual(ws.diff(before).patch, b"")
             self.assertIn("+new plan", str(ws.workspace.diff(before)))
             self.assertRaises(NotAllowedError, ws.restore, before)
             self.assertIn(before, [it.id for it in ws.snapshots() if it.pinned])
+
+    def test_a_mount_has_no_call_that_names_a_hidden_path(self) -> None:
+        self.configure("required-files: [{path: private/plan.md}]")
+        self.assertIn("private/plan.md", str(self.client.workspace("sales").green()))
+        with self.client.mount() as ws:
+            self.assertNotIn("private", str([ws.green(), ws.check()]))
+            self.assertRaises(NotAllowedError, ws.snapshot, pin=True)
+        owners = {"apply", "destroy", "fork", "merge", "recover", "redo", "sync"}
+        self.assertEqual(set(dir(ws.workspace)) - set(dir(ws)), owners)
 
     def test_a_patch_of_many_blocks_comes_whole(self) -> None:
         lines = [f"{number}\n" for number in range(100_000)]

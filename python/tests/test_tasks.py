@@ -126,7 +126,7 @@ with wardfs.Client().mount() as ws:
         self.assertEqual([it.outcome for it in self.events("tool_result")], ["ok", "denied"])
         report = self.client.check("sales")
         self.assertEqual((report.healthy, report.violations[0].path), (False, "index"))
-        with self.assertRaises(ContractError), self.client.mount():
+        with self.assertRaisesRegex(ContractError, "min-entries: expected"), self.client.mount():
             self.fail()
         recovered = self.client.recover("sales")
         self.assertEqual((recovered.healthy, recovered.restored), (True, ["index"]))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from ._errors import UsageError, failure
 from ._link import Link
@@ -57,17 +57,17 @@ class Client:
         flags = {"config": self._config, "from": None if root is None else _absolute(root)}
         words = [f"--{flag}={value}" for flag, value in flags.items() if value]
         made = self._link.program.run("create", "create", *words, "--", name)[0]
-        return Workspace(self._link, self._link, made["id"], made["name"])
+        return Workspace(self._link, made["id"], made["name"])
 
     def workspace(self, name: str | None = None) -> Workspace:
         """By name or id, else `$WARDFS_WORKSPACE`, else by the current directory."""
         link, own = self._link, self._link.greeting
         if link.is_agents and name in (None, own["workspace"], own["workspace_id"]):
-            return Workspace(link, link, own["workspace_id"], own["workspace"])
+            return Workspace(link, own["workspace_id"], own["workspace"])
         # An agent socket refuses another's name, and says why.
         call = "status" if link.is_agents else "describe"
         found = self._at(name, lambda target: link.call("status", call, target=target).reply)
-        return Workspace(link, link, found["id"], found["name"])
+        return Workspace(link, found["id"], found["name"])
 
     def check(self, name: str | None = None) -> Report:
         """Checks a workspace's contract, with this process's environment."""
@@ -92,7 +92,12 @@ class Client:
         """
         self._link.connection.check_is_open("mount")
         tether = Connection(self._link.connection.path)
-        members = {"agent": agent, "task": task, "fresh": fresh, "env": environment()}
+        members: dict[str, Any] = {
+            "agent": agent,
+            "task": task,
+            "fresh": fresh,
+            "env": environment(),
+        }
 
         def enter(target: dict[str, str]) -> dict[str, object]:
             # The daemon may have gone since the last call, and this brings it back.
@@ -124,9 +129,8 @@ class Client:
         try:
             return act({"cwd": encode_path(os.getcwd())} if name is None else {"workspace": name})
         except UsageError as error:
-            if error.reason_code != "unknown_workspace" or not (
-                name or may_import and name is None
-            ):
+            may_declare = may_import if name is None else bool(name)
+            if error.reason_code != "unknown_workspace" or not may_declare:
                 raise
             if not (made := self._declare(name, error.stage)):
                 raise

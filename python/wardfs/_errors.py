@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ._values import shown
+
 
 class WardfsError(Exception):
     """Any failure. `error` is the error object, and its members are attributes too."""
@@ -39,6 +41,10 @@ class NotAllowedError(WardfsError):
 
 class ContractError(WardfsError):
     """The contract is red."""
+
+    def __str__(self) -> str:
+        line = "\n  {key}: expected {expected}, found {found}; {fix}"
+        return self.message + "".join(map(line.format_map, self.details.get("violations", ())))
 
 
 class ConflictError(WardfsError):
@@ -86,14 +92,12 @@ def failure(reason_code: str, stage: str, message: str, **details: object) -> Wa
 
 
 def red(stage: str, verdict: dict[str, Any]) -> WardfsError:
-    violations = verdict["violations"]
-    told = ("{key}: expected {expected}, found {found}; {fix}".format_map(it) for it in violations)
-    message = f"the contract of {verdict['workspace']} is red: {'; '.join(told)}"
-    return failure("red_contract", stage, message, violations=violations)
+    message = f"the contract of {verdict['workspace']} is red; follow each fix"
+    return failure("red_contract", stage, message, violations=verdict["violations"])
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
+    return f"{type(error).__name__}: {shown(str, error)}".removesuffix(": ")
 
 
 def is_failure(error: BaseException) -> bool:

@@ -4,27 +4,29 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ._history import History
 from ._link import Link
-from ._results import Summary
+from ._results import Report, Summary
 from ._values import AnyPath, decode_path, encode_path
 from ._workspace import Workspace
 
 
-class Mount(Workspace):
-    """What it reads and restores keeps to the agent's view. `workspace` has the client's rights."""
+class Mount(History):
+    """All that it shows and changes keeps to the agent's view."""
 
     def __init__(
         self, link: Link, owner: Link, task_id: str | None, variables: Mapping[str, str]
     ) -> None:
-        super().__init__(link, owner, link.greeting["workspace_id"], link.greeting["workspace"])
+        super().__init__(link, link.greeting["workspace_id"], link.greeting["workspace"])
         self.agent: str = link.greeting["agent"]
-        self._agent = self.agent
         self.task_id = task_id
         self.root = link.top()
         self.socket = Path(link.connection.path)
         self.env = {**variables, "WARDFS_SOCKET": link.connection.path}
         """Variables for the agent's subprocesses, with the secrets that the contract pins."""
-        self.workspace = Workspace(owner, owner, self.id, self.name)
+        self.workspace = Workspace(owner, self.id, self.name)
+        """The same workspace with the client's own rights. It outlasts the task."""
+        self._owner = owner
         self.summary: Summary | None = None
         """What the task did, once it has ended."""
 
@@ -43,6 +45,10 @@ class Mount(Workspace):
         """
         start = len(os.path.join(self.root, ""))
         return sorted(found[start:] for found in _entries(self.resolve(path), recursive))
+
+    def green(self) -> Report:
+        """Marks the present state as the one to recover from, or raises `ContractError`."""
+        return self._mark_green(self._owner, self.agent)
 
     def _from_top(self, path: AnyPath) -> str:
         # In a container, the daemon does not know the mount by this name.

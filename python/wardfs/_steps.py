@@ -1,6 +1,7 @@
 """Prompts, model calls and tool calls, on the record."""
 
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -9,9 +10,13 @@ from dataclasses import dataclass
 from ._errors import UsageError, WardfsError, describe, is_failure, red
 from ._link import Link
 from ._values import as_json, to_json
+from ._wire import Answer
 
 # The steps that this thread or coroutine is in, outermost first, with their workspaces' ids.
-_AROUND: ContextVar[tuple[tuple[str, int], ...]] = ContextVar("wardfs steps", default=())
+_AROUND: ContextVar[tuple[tuple[str, "Step"], ...]] = ContextVar("wardfs steps", default=())
+# Its last prompt, and the recorder that took it.
+_PROMPT: ContextVar[tuple[object, int]] = ContextVar("wardfs prompt", default=(None, 0))
+_MAX_ERROR = 1000
 
 
 @dataclass
@@ -19,7 +24,9 @@ class Step:
     """An open tool call. What is put in `result` is recorded when it ends."""
 
     call_id: str
-    seq: int
+    seq: int = 0
+    number: int = 0
+    """As `undo` and `log` take it."""
     result: object = None
 
     @property
@@ -38,7 +45,9 @@ class Recorder:
         self.id = workspace_id
         self._link = link
         self._target = {"workspace": workspace_id}
-        self._prompt: int | None = None
+        self._last_prompt: int | None = None
+        # Stands for it in `_PROMPT`, which must not keep its connection open.
+        self._key = object()
 
     def record(
         self,
@@ -48,12 +57,21 @@ class Recorder:
         metadata: Mapping[str, object] | None = None,
         parent: int | str | None = None,
     ) -> int:
-        """Appends an event and returns its seq. `parent` is the seq or id of what caused it."""
-        return self._append("record", type, payload, metadata=metadata, parent_event_id=parent)
+        """Appends an event and returns its seq.
+
+        `parent` is the seq or id of what caused it: by default, the step around it.
+        """
+        if parent is None and (step := self._step()):
+            parent = step.seq
+        line = _line(type, payload, metadata=metadata, parent_event_id=parent)
+        return int(
+            self._link.call("record", "append", target=self._target, lines=line).reply["seq"]
+        )
 
     def prompt(self, text: str) -> int:
         """Records a prompt, as the cause of the model calls and steps up to the next one."""
-        self._prompt = seq = self.record("prompt", {"text": text})
+        self._last_prompt = seq = self.record("prompt", {"text": text})
+        _PROMPT.set((self._key, seq))
         return seq
 
     def model_call(
@@ -76,49 +94,61 @@ class Recorder:
 
         While the contract is red, the body does not run, and `ContractError` is raised.
         """
-        named = {"tool": tool, "call_id": call_id or f"py-{os.urandom(8).hex()}"}
-        step, around, verdict = Step(named["call_id"], 0), _AROUND.get(), None
+        step, around = Step(call_id or f"py-{os.urandom(8).hex()}"), _AROUND.get()
+        named = {"tool": tool, "call_id": step.call_id}
+        payload, metadata = named | _given(args=args), {"thread": threading.get_native_id()}
+        line = _line("tool_call", payload, metadata=metadata, parent_event_id=self._cause())
+        # False while an interrupt could leave it unknown whether the daemon has the step open.
+        is_open, verdict = False, None
         try:
-            line = _line("tool_call", named | _given(args=args), parent_event_id=self._cause())
             started = self._link.call("step", "start_step", target=self._target, lines=line).reply
-            step.seq, verdict = started["seq"], started["red"]
-            _AROUND.set((*around, (self.id, step.seq)))
+            step.seq, step.number, verdict = started["seq"], started["number"], started["red"]
+            is_open = True
+            _AROUND.set((*around, (self.id, step)))
             if verdict:
                 raise red("step", verdict)
             yield step
+            is_open = False
+            self._end(step, named, "ok", None, "append")
         except BaseException as error:
-            # An interrupt may have come between the call's being recorded and its seq's arriving.
-            if step.seq or not isinstance(error, WardfsError):
-                with suppress(WardfsError):
-                    self._end(step, named, error if is_failure(error) else None, bool(verdict))
+            failure = error if is_failure(error) else None
+            outcome = "denied" if verdict else "ok" if failure is None else "failed"
+            with suppress(WardfsError):
+                self._end(
+                    step, named, outcome, failure, "append" if is_open else "end_step_if_open"
+                )
             raise
-        else:
-            self._end(step, named, None, is_denied=False)
         finally:
             _AROUND.set(around)
 
     def _end(
-        self, step: Step, named: dict[str, str], error: BaseException | None, is_denied: bool
+        self, step: Step, named: dict[str, str], outcome: str, error: BaseException | None, how: str
     ) -> None:
-        outcome = "denied" if is_denied else "ok" if error is None else "failed"
-        members = {"outcome": outcome, "parent_event_id": step.seq or None}
-        told = error.error if isinstance(error, WardfsError) else error and describe(error)
+        def send(**told: object) -> None:
+            members = {"outcome": outcome, "parent_event_id": step.seq or None}
+            line = _line("tool_result", named | _given(**told), **members)
+            self._link.call("step", how, target=self._target, call_id=step.call_id, lines=line)
+
+        text = None if error is None else describe(error)
         try:
-            payload = named | _given(result=step.result, error=told)
-            self._append("step", "tool_result", payload, **members)
+            send(result=step.result, error=error.error if isinstance(error, WardfsError) else text)
         except UsageError as refusal:
             # The step must end even if its result is past the record's limits.
-            payload = named | _given(left_out=refusal.message)
-            self._append("step", "tool_result", payload, **members)
+            send(left_out=refusal.message, error=text and text[:_MAX_ERROR])
+
+    def _step(self) -> Step | None:
+        return next((step for owner, step in reversed(_AROUND.get()) if owner == self.id), None)
 
     def _cause(self) -> int | None:
-        inner = (seq for workspace_id, seq in reversed(_AROUND.get()) if workspace_id == self.id)
-        return next(inner, self._prompt)
+        if step := self._step():
+            return step.seq
+        key, own_prompt = _PROMPT.get()
+        return own_prompt if key is self._key else self._last_prompt
 
-    def _append(self, stage: str, type: str, payload: object, **members: object) -> int:
-        line = _line(type, payload, **members)
-        seq: int = self._link.call(stage, "append", target=self._target, lines=line).reply["seq"]
-        return seq
+    def _call(self, name: str, /, **members: object) -> Answer:
+        step = self._step()
+        within = step.number if step else None
+        return self._link.call(name, name, within=within, target=self._target, **members)
 
 
 def _line(type: str, payload: object, **members: object) -> str:

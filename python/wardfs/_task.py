@@ -11,7 +11,7 @@ from ._link import Link
 from ._mount import Mount
 from ._program import LOG
 from ._results import Summary, load
-from ._values import as_text, decode_path
+from ._values import decode_path
 from ._wire import Connection
 
 _ENDED = "the task has ended, and its mount is gone; go on with its `.workspace`"
@@ -37,7 +37,7 @@ def work_in(owner: Link, tether: Connection, entered: dict[str, Any]) -> Iterato
     except BaseException as error:
         # A forked child leaves the block too, but the task is its parent's.
         if os.getpid() == pid:
-            reason = as_text(describe(error))[:_MAX_REASON] if is_failure(error) else None
+            reason = describe(error)[:_MAX_REASON] if is_failure(error) else None
             try:
                 _leave(owner, tether, mount, reason)
             except WardfsError as second:

@@ -5,7 +5,8 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import date, time
 from urllib.parse import unquote_to_bytes
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -35,6 +36,14 @@ def as_text(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def shown(show: Callable[[object], str], value: object) -> str:
+    """A broken `__repr__` or `__str__` must not keep a step or a task from ending."""
+    try:
+        return as_text(show(value))
+    except Exception:  # noqa: BLE001
+        return object.__repr__(value)
+
+
 def as_json(value: object, around: tuple[int, ...] = ()) -> object:
     """What JSON cannot hold becomes text, so that no tool's argument keeps it off the record."""
     if isinstance(value, str):
@@ -45,14 +54,17 @@ def as_json(value: object, around: tuple[int, ...] = ()) -> object:
         return value if value.bit_length() <= 1000 else hex(value)
     if isinstance(value, os.PathLike):
         return as_text(os.fsdecode(value))
+    if isinstance(value, date | time):
+        return value.isoformat()
     if id(value) in around or len(around) == _MAX_DEPTH:
         return "..."
     around = (*around, id(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         # A field is kept out of the repr when it is a secret.
-        value = {it.name: getattr(value, it.name) for it in dataclasses.fields(value) if it.repr}
+        names = (it.name for it in dataclasses.fields(value) if it.repr)
+        value = {name: getattr(value, name, None) for name in names}
     if isinstance(value, Mapping):
-        return {as_text(str(key)): as_json(member, around) for key, member in value.items()}
+        return {shown(str, key): as_json(member, around) for key, member in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [as_json(item, around) for item in value]
-    return as_text(repr(value))
+    return shown(repr, value)

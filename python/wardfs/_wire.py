@@ -44,23 +44,33 @@ class Connection:
         self._socket: socket.socket | None = None
         self._is_in_step = False
         self._closed_because: str | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._is_busy = False
         _ALL.add(self)
 
     def __del__(self) -> None:
         self._forget()
 
-    def call(self, stage: str, name: str, /, **members: object) -> Answer:
-        request = {"version": VERSION, "request": {"call": name, **members}}
+    def call(
+        self, stage: str, name: str, /, *, within: int | None = None, **members: object
+    ) -> Answer:
+        """`within` is the number of the step that the caller is in."""
+        request = {"version": VERSION, "request": {"call": name, **members}, "step": within}
         try:
             body = to_json(request).encode()
         except UnicodeEncodeError as error:
             text = ascii(error.object[error.start : error.end])
             raise failure("bad_usage", stage, f"an argument holds {text}; give UTF-8") from None
-        frame = _HEADER.pack(b"Q", len(body)) + body
+        return self._send(_HEADER.pack(b"Q", len(body)) + body, stage)
+
+    def _send(self, frame: bytes, stage: str) -> Answer:
         with self._lock:
             self.check_is_open(stage)
+            if self._is_busy:
+                # A signal's handler or a finalizer, in the middle of this thread's own call.
+                return Connection(self.path)._send(frame, stage)
             try:
+                self._is_busy = True
                 for _ in range(_TRIES):
                     with suppress(_UnservedError):
                         return self._exchange(frame, stage)
@@ -73,6 +83,8 @@ class Connection:
                 hint = "check the path: an agent socket ends with its task or mount"
                 hint = "try again" if self.revive or self.is_irreplaceable else hint
                 raise failure("daemon_unavailable", stage, f"{message}; {hint}") from error
+            finally:
+                self._is_busy = False
 
     def check_is_open(self, stage: str) -> None:
         if self._closed_because:
@@ -169,7 +181,7 @@ _ALL: weakref.WeakSet[Connection] = weakref.WeakSet()
 def _leave_to_parent() -> None:
     """A child's copy of a connection would steal answers, and keep a dead parent's task open."""
     for connection in _ALL:
-        connection._lock = threading.Lock()
+        connection._lock, connection._is_busy = threading.RLock(), False
         connection._forget()
 
 

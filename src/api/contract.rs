@@ -18,7 +18,13 @@ calls! {
     RedNow { target: Target, agent: Option<String> } -> (), Option<Verdict>;
 
     /// Checks, and marks the present state as green if it is.
-    MarkGreen { target: Target, agent: Option<String>, env: Environment } -> (), Verdict;
+    MarkGreen {
+        target: Target,
+        agent: Option<String>,
+        env: Environment,
+        /// The answer is for the agent, and keeps to its view.
+        in_view: bool,
+    } -> (), Verdict;
 }
 
 /// A process's variables, which may hold secrets: they are never stored or logged.

@@ -67,6 +67,7 @@ requests! {
     Enter,
     Leave,
     StartStep,
+    EndStepIfOpen,
     Resolve,
     // Views
     Explain,

@@ -30,6 +30,10 @@ calls! {
     /// `RedNow`, then `Append` of a tool call, in one round trip.
     StartStep { target: Target, lines: String } -> (), StepStarted;
 
+    /// `Append` of a tool result, for a caller that was interrupted and so cannot know whether the
+    /// call was recorded, or has ended.
+    EndStepIfOpen { target: Target, call_id: String, lines: String } -> (), ();
+
     /// On an agent socket: where a path leads from the workspace's top, through any symlinks.
     /// One that leaves the view is refused, and that is recorded.
     Resolve {
@@ -74,6 +78,7 @@ pub struct Left {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepStarted {
     pub seq: Option<u64>,
+    pub number: Option<u64>,
     /// Why the call must not go ahead.
     pub red: Option<Verdict>,
 }

@@ -42,6 +42,9 @@ pub struct Envelope<R> {
     pub request: R,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub acting: Option<Acting>,
+    /// The open step that an agent makes the request in, which need not be its newest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<u64>,
 }
 
 /// Has a request served as that agent's socket would serve it, whichever socket it comes by.

@@ -69,15 +69,19 @@ impl Attribution {
         self.epoch.fetch_add(1, Ordering::Release);
     }
 
-    /// For a process: the open step of its run, else of its agent.
-    pub fn trace(&self, actor: Actor) -> Origin {
+    /// For a process's thread: the open step of its run, else of its agent.
+    pub fn trace(&self, actor: Actor, thread: u32) -> Origin {
         let stamps = self.stamps.lock().clone();
         let lane = lane_of(&stamps, &actor.agent, actor.pid);
-        let calls = working(&stamps, &lane);
+        let mut calls = working(&stamps, &lane);
         let proven = self.proven.lock().get(&actor.pid).copied();
-        match calls.iter().find(|(stamp, _)| Some(stamp.step) == proven).or(calls.last()) {
-            Some((stamp, _)) => stamp.on(actor),
-            None => self.in_lane(&lane, actor),
+        if let Some((stamp, _)) = calls.iter().find(|(stamp, _)| Some(stamp.step) == proven) {
+            return stamp.on(actor);
+        }
+        work::keep_those_of_thread(&mut calls, actor.pid, thread);
+        match calls.last() {
+            Some((stamp, _)) => Origin { is_guess: calls.len() > 1, ..stamp.on(actor) },
+            None => newest(&stamps, &lane, actor),
         }
     }
 
@@ -106,10 +110,9 @@ impl Attribution {
         }
     }
 
-    /// Whether a process was put in a call only because that is the newest of several.
-    pub fn is_guess(&self, call: &Stamp, pid: u32) -> bool {
-        let stamps = self.stamps.lock().clone();
-        working(&stamps, &call.lane).len() > 1 && self.proven.lock().get(&pid) != Some(&call.step)
+    /// Whether another call may be the true cause. The others may have ended since it was traced.
+    pub fn is_shared(&self, origin: &Origin) -> bool {
+        origin.is_guess && self.proven.lock().get(&origin.actor.pid).copied() != origin.step
     }
 
     /// Whether [`recognise`](Self::recognise) has put a process in another step than this.
@@ -118,10 +121,23 @@ impl Attribution {
     }
 
     pub fn in_lane(&self, lane: &Lane, actor: Actor) -> Origin {
-        match self.stamps.lock().iter().rfind(|stamp| stamp.lane == *lane) {
+        newest(&self.stamps.lock(), lane, actor)
+    }
+
+    /// For a caller that says which of its lane's open steps it is in.
+    pub fn in_step(&self, lane: &Lane, step: Option<u64>, actor: Actor) -> Origin {
+        let stamps = self.stamps.lock();
+        match stamps.iter().rfind(|stamp| stamp.lane == *lane && Some(stamp.step) == step) {
             Some(stamp) => stamp.on(actor),
-            None => Origin { actor, ..Origin::default() },
+            None => newest(&stamps, lane, actor),
         }
+    }
+}
+
+fn newest(stamps: &[Stamp], lane: &Lane, actor: Actor) -> Origin {
+    match stamps.iter().rfind(|stamp| stamp.lane == *lane) {
+        Some(stamp) => Origin { is_guess: working(stamps, lane).len() > 1, ..stamp.on(actor) },
+        None => Origin { actor, ..Origin::default() },
     }
 }
 
@@ -159,7 +175,8 @@ fn working<'a>(stamps: &'a [Stamp], lane: &Lane) -> Vec<(&'a Stamp, &'a Work)> {
 impl Stamp {
     pub fn on(&self, actor: Actor) -> Origin {
         let Self { task_id, step, parent_event_id, .. } = self.clone();
-        Origin { actor, task_id, step: Some(step), parent_event_id: Some(parent_event_id) }
+        let (step, parent_event_id) = (Some(step), Some(parent_event_id));
+        Origin { actor, task_id, step, parent_event_id, is_guess: false }
     }
 
     pub fn is_on(&self, origin: &Origin) -> bool {

@@ -1,4 +1,4 @@
-//! Tells which of several open tool calls has started a process.
+//! Tells which of several open tool calls has started a process, or runs in a thread.
 
 use serde_json::Value;
 
@@ -18,6 +18,8 @@ pub struct Work {
     id: Option<String>,
     /// As [`words`] gives it.
     command: Option<String>,
+    /// The process that runs it, and the thread as that process numbers it.
+    thread: Option<(u32, u32)>,
     pub subagent: Option<String>,
     pub is_delegating: bool,
     /// As a process's start is counted.
@@ -36,7 +38,7 @@ pub fn is_delegating(tool: &str) -> bool {
 }
 
 impl Work {
-    pub fn of(id: Option<&str>, call: &Payload, metadata: &Value) -> Self {
+    pub fn of(id: Option<&str>, call: &Payload, metadata: &Value, caller: u32) -> Self {
         let (args, subagent) = (call.member("args"), &metadata["subagent"]);
         let command = args["command"].as_str().map(|whole| {
             let start = &whole[..whole.floor_char_boundary(MAX_COMMAND)];
@@ -45,13 +47,28 @@ impl Work {
             if known == whole { words(known) } else { words(known).trim_end().to_owned() }
         });
         let tool = call.text("tool").unwrap_or_default();
+        let thread = metadata["thread"].as_u64().and_then(|thread| thread.try_into().ok());
         Self {
+            thread: thread.map(|thread| (caller, thread)),
             id: id.map(str::to_owned),
             command: command.filter(|words| !words.trim().is_empty()),
             subagent: subagent["name"].as_str().or(subagent["id"].as_str()).map(str::to_owned),
-            is_delegating: is_delegating(tool),
+            // A program's own tools are not a harness's, whatever their names.
+            is_delegating: thread.is_none() && is_delegating(tool),
             since: process::ticks_since_boot(),
         }
+    }
+}
+
+/// Of several calls, leaves those that run in a thread, if any does.
+pub fn keep_those_of_thread<T>(calls: &mut Vec<(T, &Work)>, pid: u32, thread: u32) {
+    let is_in_process = |(_, work): &(T, &Work)| work.thread.is_some_and(|(own, _)| own == pid);
+    if calls.len() > 1
+        && calls.iter().any(is_in_process)
+        && let Some(thread) = process::id_in_own_namespace(thread)
+        && calls.iter().any(|(_, work)| work.thread == Some((pid, thread)))
+    {
+        calls.retain(|(_, work)| work.thread == Some((pid, thread)));
     }
 }
 
@@ -83,7 +100,7 @@ mod tests {
         let commands = ["ls", "ls -l 'a b'", "make", "make", "curl -H token=[masked] x"];
         let works = commands.map(|command| {
             let call = Payload::from(json!({"args": {"command": command}}));
-            Work { since: 5, ..Work::of(Some(command), &call, &Value::Null) }
+            Work { since: 5, ..Work::of(Some(command), &call, &Value::Null, 1) }
         });
         let calls = Vec::from_iter(works.iter().enumerate());
         let found = |command: &str, environment: &str, ticks| {

@@ -79,6 +79,9 @@ pub struct Origin {
     pub task_id: Option<String>,
     pub step: Option<u64>,
     pub parent_event_id: Option<String>,
+    /// The step was only the newest of several. It is stored as `shared` in a file event's payload.
+    #[serde(skip)]
+    pub is_guess: bool,
 }
 
 impl Origin {

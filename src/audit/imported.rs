@@ -116,7 +116,7 @@ impl Import {
             self.encoder.event_id(seq).to_string() == line.event_id,
             "it is another workspace's",
         )?;
-        let origin = Origin { actor, task_id, step, parent_event_id };
+        let origin = Origin { actor, task_id, step, parent_event_id, is_guess: false };
         let origin = if *last_origin == origin { last_origin } else { Arc::new(origin) };
         let event = Event {
             seq,

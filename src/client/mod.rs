@@ -199,7 +199,7 @@ pub fn look_up_moved(part: Part<RawPath>) -> Result<()> {
 /// A whole frame, so that a request takes one write.
 fn encode(request: Request, acting: Option<Acting>) -> Result<Vec<u8>> {
     let mut frame = Vec::new();
-    let envelope = Envelope { version: wire::VERSION.to_owned(), request, acting };
+    let envelope = Envelope { version: wire::VERSION.to_owned(), request, acting, step: None };
     wire::write_json(&mut frame, Tag::Request, &envelope)?;
     if frame.len() > wire::MAX_REQUEST {
         let cause = format!("the request is over the limit of {} MiB", wire::MAX_REQUEST >> 20);

@@ -31,6 +31,8 @@ pub struct Client<'a> {
     out: BufWriter<&'a UnixStream>,
     origin: Option<Arc<Origin>>,
     grant: Option<Arc<Grant>>,
+    /// That of the request being served.
+    step: Option<u64>,
     /// It fails if this connection closes first.
     pub task: Option<Attended>,
 }
@@ -77,6 +79,7 @@ fn serve(daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
 }
 
 fn answer(daemon: &Arc<Daemon>, envelope: Envelope<Request>, client: &mut Client) -> Result<()> {
+    client.step = envelope.step;
     let Some(acting) = envelope.acting else { return daemon.handle(envelope.request, client) };
     let grant = match daemon.grant_for(acting, client.grant()) {
         Ok(grant) => grant,
@@ -102,7 +105,7 @@ fn parse(body: &[u8]) -> Result<Envelope<Request>> {
 impl<'a> Client<'a> {
     fn new(connection: &'a Connection, grant: Option<Arc<Grant>>) -> Self {
         let out = BufWriter::with_capacity(64 << 10, &connection.socket);
-        Self { connection, out, origin: None, grant, task: None }
+        Self { connection, out, origin: None, grant, step: None, task: None }
     }
 
     /// Set on an agent socket, where a handler must show and change only what the view allows.
@@ -181,14 +184,14 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// An agent's is in the step that is open now.
+    /// An agent's is in the step that the request names, else in its newest.
     pub fn origin(&mut self) -> Result<Arc<Origin>> {
         let peer = self.peer()?;
         let Some(Grant { workspace, agent, lane, .. }) = self.grant.as_deref() else {
             return Ok(peer);
         };
         let actor = Actor { agent: agent.clone(), ..peer.actor.clone() };
-        Ok(Arc::new(workspace.attribution().in_lane(lane, actor)))
+        Ok(Arc::new(workspace.attribution().in_step(lane, self.step, actor)))
     }
 
     fn peer(&mut self) -> Result<Arc<Origin>> {
@@ -232,7 +235,8 @@ mod tests {
             Rollback { to: "@4".into(), paths: vec![path], ..Rollback::default() }.into(),
             Stop::default().into(),
         ];
-        let envelope = |request| Envelope { version: wire::VERSION.into(), request, acting: None };
+        let envelope =
+            |request| Envelope { version: wire::VERSION.into(), request, acting: None, step: None };
         requests.map(|request| serde_json::to_vec(&envelope(request)).unwrap())
     }
 

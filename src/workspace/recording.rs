@@ -197,8 +197,8 @@ impl<'a> Placer<'a> {
             Parent::Back(back) => self.seq.checked_sub(*back),
         });
         let parent_event_id = parent.map(|seq| self.encoder.event_id(seq).to_string());
-        let origin =
-            Origin { actor, task_id: given.task_id.clone(), step: given.step, parent_event_id };
+        let (task_id, step) = (given.task_id.clone(), given.step);
+        let origin = Origin { actor, task_id, step, parent_event_id, is_guess: false };
         let lane = confined_to.clone().unwrap_or_else(|| {
             let lane = steps.lane_of(&origin);
             let tasks = steps.open().iter().filter(|open| open.is_task());

@@ -85,6 +85,7 @@ fn any_origin(rng: &mut Rng) -> Arc<Origin> {
         task_id: rng.bool().then(|| format!("task{}", rng.u8(..3))),
         step: rng.bool().then(|| any_number(rng) >> 11),
         parent_event_id,
+        is_guess: false,
     })
 }
 

@@ -101,7 +101,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
 
 pub fn green(args: GreenArgs, context: &mut Context) -> Result<Exit> {
     let (target, env) = (context.target(), Environment::current());
-    let marked = context.call(MarkGreen { target, agent: args.agent, env })?;
+    let marked = context.call(MarkGreen { target, agent: args.agent, env, in_view: false })?;
     context.report_check(&marked, marked.is_green(), |out| {
         verdict::print(out, &marked)?;
         match marked.green.as_ref().filter(|_| marked.is_green()) {

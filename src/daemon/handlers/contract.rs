@@ -75,6 +75,9 @@ impl Serve for MarkGreen {
         if verdict.is_green() {
             verdict.green = Some(snapshot_id(examiner.mark_green(inspection)?));
         }
-        Ok(verdict)
+        match self.in_view {
+            true => Ok(verdict.seen_through(&*examiner.workspace.view(&examiner.agent.name)?)),
+            false => Ok(verdict),
+        }
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::tasks::{as_seen_by, leader, no_open_task, start_in_place};
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{
-    Append, Declared, Enter, Entered, Greeting, Hello, Leave, Left, Resolve, StartStep, StartTask,
-    StepStarted, Target,
+    Append, Declared, EndStepIfOpen, Enter, Entered, Greeting, Hello, Leave, Left, Resolve,
+    StartStep, StartTask, StepStarted, Target,
 };
 use crate::daemon::agent::refusal;
 use crate::daemon::tasks::{Attended, Begun, TaskOptions, describe_start};
@@ -115,7 +115,23 @@ impl Serve for StartStep {
         let workspace = daemon.workspace(&target)?;
         let red = daemon.red_now(&workspace, &daemon.agent_served(&workspace, client)?)?;
         let seq = Append { target, lines, ..Append::default() }.serve(daemon, client)?.seq;
-        Ok(StepStarted { seq, red })
+        let own = workspace.open_steps().into_iter().rfind(|open| Some(open.step.began) == seq);
+        Ok(StepStarted { seq, number: own.map(|open| open.step.number), red })
+    }
+}
+
+impl Serve for EndStepIfOpen {
+    fn admit(&mut self, grant: &Grant) -> Result<()> {
+        grant.confine(&mut self.target)
+    }
+
+    fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<()> {
+        let Self { target, call_id, lines } = self;
+        let steps = daemon.workspace(&target)?.open_steps();
+        if steps.iter().any(|open| open.call_id() == Some(&call_id)) {
+            Append { target, lines, ..Append::default() }.serve(daemon, client)?;
+        }
+        Ok(())
     }
 }
 

@@ -54,6 +54,10 @@ impl OpenStep {
     pub fn is_task(&self) -> bool {
         self.task == Some(self.step.began)
     }
+
+    pub fn call_id(&self) -> Option<&str> {
+        self.name.id.as_deref()
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -136,13 +140,15 @@ impl Steps {
 
     /// Adds to a file event whose subagent it is, and whether another call may be its true cause.
     pub fn marked(&self, kind: &str, payload: Payload, origin: &Origin) -> Payload {
-        let mut stamps = self.open().iter().map(|open| &open.stamp);
-        let own = stamps.rfind(|stamp| stamp.work.is_some() && stamp.is_on(origin));
-        let Some(own) = own.filter(|_| kind::is_of_files(kind)) else { return payload };
-        if self.attribution.is_guess(own, origin.actor.pid) {
+        if !kind::is_of_files(kind) {
+            return payload;
+        }
+        if self.attribution.is_shared(origin) {
             return payload.with("shared", true);
         }
-        payload.with_some("subagent", own.work.as_ref().and_then(|work| work.subagent.clone()))
+        let mut own = self.open().iter().rev().filter(|open| open.stamp.is_on(origin));
+        let work = own.find_map(|open| open.stamp.work.as_ref());
+        payload.with_some("subagent", work.and_then(|work| work.subagent.clone()))
     }
 
     /// Counts a refusal or a change towards the summaries of the open tasks.

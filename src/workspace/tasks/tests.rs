@@ -52,6 +52,25 @@ fn the_next_request_is_in_the_step_of_its_run_or_else_of_its_agent() {
 }
 
 #[test]
+fn a_guess_stays_shared_when_a_call_ends_before_its_event() {
+    let dir = tempfile::tempdir().unwrap();
+    let (_workspaces, workspace) = open(&Home::new(dir.path()));
+    let recorder = crate::workspace::Recorder { actor: actor("a"), confined_to: None };
+    let record = |kind| workspace.append(&format!(r#"{{"type":"{kind}"}}"#), 1, &recorder).unwrap();
+    let traced = || workspace.attribution().trace(actor("a"), 0);
+    let is_shared = |origin: &Origin| {
+        let payload = workspace.state.lock().steps.marked(kind::CREATE, Payload::default(), origin);
+        payload.get("shared").is_some()
+    };
+    record("tool_call");
+    record("tool_call");
+    let guessed = traced();
+    record("tool_result");
+    assert_eq!((guessed.step, is_shared(&guessed)), (Some(2), true));
+    assert_eq!((traced().step, is_shared(&traced())), (Some(1), false));
+}
+
+#[test]
 fn a_task_whose_daemon_died_has_failed_and_numbers_go_on() {
     let dir = tempfile::tempdir().unwrap();
     let home = Home::new(dir.path());

@@ -55,7 +55,7 @@ impl Calls {
         let (task_id, agent) = (origin.task_id.clone(), origin.actor.agent.clone());
         let name = CallName::of(&call.payload);
         let metadata = call.metadata.as_ref().map(|metadata| metadata.value()).unwrap_or_default();
-        let work = Work::of(name.id.as_deref(), &call.payload, &metadata);
+        let work = Work::of(name.id.as_deref(), &call.payload, &metadata, origin.actor.pid);
         let stamp = Stamp {
             lane: lane.clone(),
             task_id: task_id.clone(),
