@@ -20,7 +20,7 @@ fn with_client(script: &str) -> Sandbox {
             echo KEY=hunter2 > .env; echo hunter2 > private/layoffs; ln private/layoffs alias
             echo 'workspace: {{name: demo, view: {{read_only: [docs]}},
               agents: {{boss: {{}}, intern: {{view: {{hidden: [private]}}}}}},
-              required-files: [{{path: b, tier: optional}}],
+              required-files: [{{path: b, tier: optional}}, private/layoffs],
               sandbox: {{readable: ["{venv}", "{SCRIPTS}"]}}}}' > wardfs.yaml
             wardfs create; wardfs snapshot first
             wardfs run --agent boss -- sh -c 'echo hunter2 >> private/layoffs; echo hunter2 > private/merger'

@@ -84,7 +84,7 @@ class Files(Bed):
         self.configure("required-files: [{path: private/plan.md}]")
         self.assertIn("private/plan.md", str(self.client.workspace("sales").green()))
         with self.client.mount() as ws:
-            self.assertNotIn("private", str([ws.green(), ws.check()]))
+            self.assertNotIn("private", str([ws.green(), ws.check(), ws.log()]))
             self.assertRaises(NotAllowedError, ws.snapshot, pin=True)
         owners = {"apply", "destroy", "fork", "merge", "recover", "redo", "sync"}
         self.assertEqual(set(dir(ws.workspace)) - set(dir(ws)), owners)

@@ -109,6 +109,9 @@ pub struct Verdict {
     /// The steps that ran between the damage and its recovery.
     pub damaged_steps: Vec<u64>,
     pub rebuilt: Vec<String>,
+    /// By the items' keys, to tell what an agent may be told.
+    #[serde(skip)]
+    pub item_paths: Vec<(String, RawPath)>,
 }
 
 impl Verdict {

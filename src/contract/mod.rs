@@ -5,6 +5,7 @@ mod dotenv;
 pub mod dry_run;
 mod entries;
 mod files;
+mod hiding;
 mod host;
 pub mod junit;
 mod locate;
@@ -24,6 +25,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 pub use self::files::Files;
+pub use self::hiding::HiddenKeys;
 pub use self::plain::Plain;
 pub use self::secrets::Secrets;
 pub use self::shell::{Confined, Ran, Shell};

@@ -1,16 +1,14 @@
-//! A check's verdict, and its forms for the record, for errors and for agents.
+//! A check's verdict, and its forms for the record and for errors.
 
 use sha2::{Digest, Sha256};
 
 use super::Checked;
 use crate::api::{Colour, Finding, Verdict};
 use crate::audit::{Field, Payload};
-use crate::config::{Class, Contract, WorkspaceConfig};
+use crate::config::{Contract, WorkspaceConfig};
 use crate::error::{Error, Reason};
-use crate::path::RawPath;
 use crate::reference::snapshot_id;
 use crate::store::Seq;
-use crate::view::View;
 
 pub fn verdict<'a>(
     config: &WorkspaceConfig,
@@ -20,6 +18,7 @@ pub fn verdict<'a>(
         workspace: config.name.clone(),
         version: config.version.clone(),
         contract: config.contract.digest(),
+        item_paths: config.contract.item_paths(),
         ..Verdict::default()
     };
     for result in results {
@@ -89,31 +88,5 @@ impl Verdict {
         (Error::new(Reason::RedContract, cause).detail("status", "red"))
             .detail("violations", list(&self.violations))
             .detail("warnings", list(&self.warnings))
-    }
-
-    /// Leaves out what is about hidden paths. The status stays true.
-    pub fn seen_through(mut self, view: &View) -> Self {
-        let is_hidden = |path: &RawPath| {
-            path.as_path().is_relative()
-                && [true, false]
-                    .iter()
-                    .any(|&is_dir| view.standing(path, is_dir).class() == Class::Hidden)
-        };
-        let about_hidden = |finding: &mut Finding| finding.path.as_ref().is_some_and(is_hidden);
-        let violations = Vec::from_iter(self.violations.extract_if(.., about_hidden));
-        let warnings = Vec::from_iter(self.warnings.extract_if(.., about_hidden));
-        self.checked
-            .retain(|item| violations.iter().chain(&warnings).all(|finding| finding.item != *item));
-        self.restored.retain(|path| !is_hidden(path));
-        self.drifts.retain(|_| violations.is_empty() && warnings.is_empty());
-        self.violations.extend((!violations.is_empty()).then(|| Finding {
-            key: "hidden".into(),
-            item: "hidden".into(),
-            expected: "the whole contract to hold".into(),
-            found: "a violation outside this agent's view".into(),
-            fix: "ask the workspace's owner to run `wardfs check`".into(),
-            path: None,
-        }));
-        self
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Client, Daemon, Grant, Serve};
 use crate::api::{AgentLog, LogEnd};
 use crate::audit::{Event, Linked, Origin, Outcome, Stored, kind};
+use crate::contract::HiddenKeys;
 use crate::daemon::refusals::may_betray;
 use crate::error::{Error, Reason, Result};
 use crate::inspect::Sink;
@@ -26,13 +27,14 @@ impl Serve for AgentLog {
         store.checkpoint()?;
         let reader = store.read_record(&workspace.identity.id)?;
 
+        let keys = HiddenKeys::among(&workspace.config().contract.item_paths(), &view);
         let last = self.query.last.take();
         let place = daemon.place(workspace, &self.target);
         let mut selection = Selection::new(&reader, &self.query, &place)?;
         last.inspect(|&last| selection.keep_last(last, |it| is_shown(&it.linked, agent, &view)));
         selection.for_each(|stored| {
             stored.and_then(|Stored { linked, .. }| match is_shown(&linked, agent, &view) {
-                true => client.item(&censored(linked, agent, &view)),
+                true => client.item(&censored(linked, agent, &view, &keys)),
                 false => Ok(()),
             })
         })?;
@@ -54,8 +56,17 @@ fn is_shown(Linked { event, origin, .. }: &Linked, agent: &str, view: &View) -> 
     is_about_files && event.outcome == Outcome::Ok && hides_nothing()
 }
 
-/// Another's command line, a content id under a second name, or a rule could tell of a hidden file.
-fn censored(Linked { mut event, origin, .. }: Linked, agent: &str, view: &View) -> (Event, Origin) {
+/// Another's command line, a content id under a second name, a rule or a contract's item could tell
+/// of a hidden file.
+fn censored(
+    Linked { mut event, origin, .. }: Linked,
+    agent: &str,
+    view: &View,
+    keys: &HiddenKeys,
+) -> (Event, Origin) {
+    if kind::ALL.contains(&&*event.kind) {
+        keys.censor_payload(&mut event.payload);
+    }
     let mut origin = Arc::unwrap_or_clone(origin);
     if origin.actor.agent != agent {
         (origin.actor.command, event.payload.content) = (None, None);

@@ -8,6 +8,7 @@ use crate::api::{
 };
 use crate::audit::Origin;
 use crate::config::{Class, ViewConfig};
+use crate::contract::HiddenKeys;
 use crate::daemon::agent::refusal;
 use crate::daemon::tasks::{Attended, Begun, TaskOptions, describe_start};
 use crate::error::{Error, Reason, Result};
@@ -68,6 +69,9 @@ pub(super) fn leader(origin: &Origin) -> Result<u32> {
 /// Leaves out what the caller's view hides.
 pub(super) fn as_seen_by(client: &Client, mut summary: TaskSummary) -> Result<TaskSummary> {
     if let Some(view) = client.view()? {
+        if let Some((verdict, reason)) = summary.contract.as_ref().zip(summary.reason.as_mut()) {
+            HiddenKeys::among(&verdict.item_paths, &view).censor(reason);
+        }
         summary.contract = summary.contract.map(|verdict| verdict.seen_through(&view));
     }
     Ok(summary)
