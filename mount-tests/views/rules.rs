@@ -136,3 +136,18 @@ fn explain_names_the_class_and_the_rule() {
     let plain = ward.sh("cd docs; wardfs explain a");
     assert!(plain.contains("docs/a") && plain.contains("read_only: ./docs"), "{plain}");
 }
+
+#[test]
+fn rules_for_the_projects_files_leave_git_working() {
+    let ward = Sandbox::configured(
+        "view: {hidden: [secrets/, '*.key', logs/], read_only: [config, .git/hooks]}",
+        "git init -q; echo 1 > a; git add a; git commit -qm a; git branch secrets/x
+        git branch foo.key; mkdir certs; touch certs/a.key",
+    );
+    ward.sh(
+        "git checkout -q secrets/x; git commit -qm b --allow-empty; git branch -m foo.key b.key
+        git config user.name me; git reflog | grep -c commit; git fsck
+        fails touch .git/hooks/pre-push; fails mkdir logs
+        mkdir other; for to in .git/certs other/.git; do fails mv certs $to; done",
+    );
+}

@@ -132,7 +132,7 @@ impl Outcome {
 
 /// The outermost `.git` that a path is or lies in.
 pub fn repository_of(path: &RawPath) -> Option<RawPath> {
-    path.as_path().ancestors().filter(|dir| dir.ends_with(".git")).last().map(RawPath::from)
+    crate::view::pattern::repository(path).map(|top| RawPath(top.to_vec()))
 }
 
 /// Whether two versions of a path are alike in all that a merge carries over.

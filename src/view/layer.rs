@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::pattern::repository;
 use super::{Class, FILE_NAME, Patterns, ViewConfig};
 use crate::error::{Error, Reason, Result};
 use crate::path::dirs_above;
@@ -183,6 +184,7 @@ impl Layer {
         let mut patterns = lists.into_iter().flat_map(|list| list.patterns.all());
         let is_beneath = |secret: &[u8], dir| matches!(secret.strip_prefix(dir), Some([b'/', ..]));
         self.verdict(from, true).handed_down() == self.verdict(to, true).handed_down()
+            && repository(from) == repository(to)
             && patterns.all(|pattern| pattern.is_alike_beneath(from, to))
             && !self.secrets.keys().any(|path| is_beneath(path, from) || is_beneath(path, to))
     }

@@ -11,6 +11,7 @@ use crate::path::Printable;
 pub const MAX_PATTERN_BYTES: usize = 1024;
 /// Leaves room in a [`Progress`] for a `**` at the end, which takes two parts.
 pub const MAX_PATTERN_NAMES: usize = 60;
+const GIT: &[u8] = b".git";
 
 /// Bit `i` is set when the first `i` parts of a pattern can match the names seen so far.
 type Progress = u64;
@@ -78,6 +79,14 @@ impl Pattern {
         last_name_fits && (is_dir || !self.dirs_only) && self.after(path) & self.complete() != 0
     }
 
+    /// Whether it spells out `.git`, alone or as one of a glob's words.
+    pub fn names_repository(&self) -> bool {
+        self.parts.iter().any(|part| match part {
+            Part::Glob(spelling, _) => spelling.contains("git") && part.matches(GIT),
+            _ => part.name() == Some(GIT),
+        })
+    }
+
     pub fn may_match_beneath(&self, dir: &[u8]) -> bool {
         self.after(dir) & !self.complete() != 0
     }
@@ -97,6 +106,11 @@ impl Pattern {
 
     /// Whether the pattern is sure to match every path that `parts` stand for, or an ancestor of it.
     pub fn covers(&self, parts: &[Part], are_dirs: bool) -> bool {
+        let git = parts.iter().position(|part| part.name() == Some(GIT));
+        let (parts, are_dirs) = match git.filter(|_| !self.names_repository()) {
+            Some(at) if at + 1 < parts.len() => (parts.split_at(at + 1).0, true),
+            _ => (parts, are_dirs),
+        };
         let mut progress = self.reach(0);
         for other in parts {
             // A name always follows a `**`, so a pattern that ends on any next name covers it.
@@ -239,4 +253,16 @@ pub fn refuse(pattern: &str, problem: &str) -> Error {
 
 pub fn names(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+}
+
+/// The outermost `.git` that a path is or lies in.
+pub fn repository(path: &[u8]) -> Option<&[u8]> {
+    let mut start = 0;
+    for name in path.split(|&byte| byte == b'/') {
+        if name == GIT {
+            return path.get(..start + name.len());
+        }
+        start += name.len() + 1;
+    }
+    None
 }

@@ -2,11 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::pattern::{Pattern, names};
+use super::pattern::{Pattern, repository};
 use crate::error::Result;
 use crate::path::dirs_above;
 
-/// A gitignore-style list, in which `./a` means `/a`.
+/// A gitignore-style list, in which `./a` means `/a`. Only a pattern that names `.git` reaches into
+/// one: `logs` is not meant for `.git/logs`.
 #[derive(Debug, Default)]
 pub struct Patterns {
     all: Vec<Pattern>,
@@ -14,7 +15,7 @@ pub struct Patterns {
     literals: HashMap<Vec<u8>, Vec<usize>>,
     /// Positions of the others.
     globs: Vec<usize>,
-    spares_repositories: bool,
+    is_exclusion: bool,
 }
 
 impl Patterns {
@@ -31,16 +32,16 @@ impl Patterns {
         Ok(list)
     }
 
-    /// For `exclude`. Only a pattern that names `.git` reaches into one: `db` is not meant for
-    /// `.git/objects/db`.
+    /// For `exclude`.
     pub fn excluding(patterns: &[String]) -> Result<Self> {
-        Ok(Self { spares_repositories: true, ..Self::new(patterns)? })
+        Ok(Self { is_exclusion: true, ..Self::new(patterns)? })
     }
 
+    /// In a view, so does one that matches the `.git` itself, or `[*, !*/]` would show all objects.
     fn reaches(&self, pattern: &Pattern, path: &[u8]) -> bool {
-        !self.spares_repositories
-            || !names(path).rev().skip(1).any(|name| name == b".git")
-            || pattern.parts.iter().any(|part| part.name() == Some(b".git"))
+        repository(path).filter(|top| top.len() < path.len()).is_none_or(|top| {
+            pattern.names_repository() || !self.is_exclusion && pattern.matches(top, true)
+        })
     }
 
     /// Whether the list takes in the path itself. Its ancestors are not consulted.

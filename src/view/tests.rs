@@ -251,3 +251,14 @@ fn a_free_move_changes_no_class() {
     }
     assert!((400..2000).contains(&free_moves), "{free_moves}");
 }
+
+#[test]
+fn only_patterns_about_a_repository_reach_into_it() {
+    let rules =
+        view(json!({"hidden": ["*.key", "logs/"], "read_only": ["*/config", "{.git,.hg}/hooks"]}));
+    expect(&rules, ReadWrite, ".git/refs/a.key a/.git/logs/HEAD .git/config");
+    expect(&rules, ReadOnly, ".git/hooks/pre-push a/config");
+    expect(&rules, Hidden, "a.git/a.key logs/.git/HEAD");
+    assert!(!rules.moves_freely(b"a/b/c", b"a/b/.git"));
+    expect(&view(json!({"hidden": ["*", "!*/", "!*.md"]})), Hidden, ".git/objects/ab/cd");
+}
