@@ -90,7 +90,7 @@ fn it_follows_the_store_and_holds_nothing_back_from_destroy() {
 }
 
 #[test]
-fn a_long_log_is_read_at_any_offset_and_has_its_size_once_read() {
+fn a_long_log_has_its_size_and_is_read_at_any_offset() {
     let ward = Sandbox::new();
     ward.create("");
     ward.sh_in(
@@ -98,14 +98,13 @@ fn a_long_log_is_read_at_any_offset_and_has_its_size_once_read() {
         r#"seq 21000 | sed 's/.*/{"type":"n","payload":&}/' | wardfs record -q"#,
     );
     let (path, printed) = (browse(&ward).join("demo/log.jsonl"), ward.run(&["log", "--json"]));
-    assert_eq!(fs::metadata(&path).unwrap().len(), 0);
+    assert_eq!(fs::metadata(&path).unwrap().len(), printed.len() as u64);
     let log = File::open(&path).unwrap();
     for offset in [1_000_000, 5, 262_000, printed.len() - 5000] {
         let mut bytes = [0; 5000];
         log.read_exact_at(&mut bytes, offset as u64).unwrap();
         assert_eq!(bytes, printed.as_bytes()[offset..offset + 5000]);
     }
-    assert_eq!(fs::metadata(&path).unwrap().len(), printed.len() as u64);
 
     let mut whole = printed;
     for _ in 0..3 {

@@ -232,7 +232,7 @@ impl Archive {
             Part::Info => inode.content.size = info(&listed).len() as u64,
             // A record that cannot be read says so when it is opened.
             Part::Log => {
-                let size = self.log(&listed).ok().and_then(|mut log| log.size().ok()?);
+                let size = self.log(&listed).ok().and_then(|mut log| log.size().ok());
                 inode.content.size = size.unwrap_or(0);
             }
             Part::Link(_, seq) => {

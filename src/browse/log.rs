@@ -9,8 +9,6 @@ use crate::error::{Error, Reason, Result};
 use crate::store::Seq;
 
 const PIECE_BYTES: usize = 256 << 10;
-/// How many events a `stat` may print to learn the size.
-const QUICK_TO_MEASURE: u64 = 20_000;
 
 /// Where an event's line begins.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,15 +62,13 @@ impl Cursor {
         Self { reader, pieces, piece: Default::default() }
     }
 
-    /// None for a long log that nobody has read to its end.
-    pub fn size(&mut self) -> Result<Option<u64>> {
+    /// It makes the pieces that nobody has read yet, because `tar` and `rsync` go by the size.
+    pub fn size(&mut self) -> Result<u64> {
         let last = self.reader.last_seq()?;
         loop {
             let end = self.pieces.before(u64::MAX);
-            if last.saturating_sub(end.seq) >= QUICK_TO_MEASURE {
-                return Ok(None);
-            } else if end.seq > last || !self.make(end)? {
-                return Ok(Some(end.offset));
+            if end.seq > last || !self.make(end)? {
+                return Ok(end.offset);
             }
         }
     }
