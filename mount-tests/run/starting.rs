@@ -68,3 +68,15 @@ END
         fails wardfs run -- cat b"#,
     );
 }
+
+#[test]
+fn in_a_linked_worktree_run_gives_commands_that_work() {
+    in_project(
+        r#"git worktree add -q ~/"my tree" -b topic; cd ~/"my tree"; git commit -qm own --allow-empty
+        exits 2 wardfs run -- true 2> ~/said; has 'wardfs run --fresh' < ~/said
+        advice() { eval "$(grep -oP "\`\Kgit $1 [^\`]+" ~/said)"; }
+        advice clone; cd ~/"my tree-clone"
+        wardfs run -- sh -c 'echo 3 > c; git add c; git commit -qm third'; wardfs apply
+        cd ~/"my tree"; advice pull; is 3 cat c; is $'third\nown\nfirst' git log --format=%s topic"#,
+    );
+}

@@ -58,7 +58,14 @@ pub fn check_confinable(root: &Path) -> Result<()> {
     let Some(outside) = OutsideRepository::of(root) else { return Ok(()) };
     let (what, instead) = outside.describe();
     let cause = format!("{what}: git would change it with no record and no undo");
-    Err(Error::new(Reason::BadUsage, cause)
-        .hint(instead)
-        .detail("git_dir", outside.git_dir.encoded()))
+    let [dir, clone] = ["", "-clone"].map(|end| {
+        let path = format!("{}{end}", outside.root);
+        shlex::try_quote(&path).unwrap_or_default().into_owned()
+    });
+    let hint = format!(
+        "{instead}. After `git clone {dir} {clone}`, run, commit and apply there, and bring the \
+         commits here with `git pull {clone}`. Agents in parallel need no worktrees: \
+         `wardfs run --fresh` gives each a fork"
+    );
+    Err(Error::new(Reason::BadUsage, cause).hint(hint).detail("git_dir", outside.git_dir.encoded()))
 }
