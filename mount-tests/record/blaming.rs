@@ -158,3 +158,18 @@ fn a_write_through_another_hard_link_is_not_put_down_to_the_innocent() {
     steps(&ward, &["ln long other; echo x >> other; rm other", "echo y >> long"]);
     assert!(blamed(&ward, "long").ends_with("30000:user x:? y:6"));
 }
+
+#[test]
+fn applied_lines_that_a_sync_brings_back_keep_their_author() {
+    let ward = Sandbox::mounted("printf '%s\\n' a b c > f");
+    let start = ward.snapshot("start");
+    steps(&ward, &["sed -i s/a/A/ f; echo n > new"]);
+    ward.run(&["apply"]);
+    ward.run(&["rollback", &start]);
+    ward.sh_in(&ward.root, "echo d >> f; wardfs sync");
+    assert_eq!(blamed(&ward, "f"), "A:1 b:user c:user d:user");
+    assert_eq!(blamed(&ward, "new"), "n:1");
+
+    ward.sh_in(&ward.root, "sed -i 1d f; wardfs sync; sed -i 1iA f; wardfs sync");
+    assert_eq!(blamed(&ward, "f"), "A:user b:user c:user d:user");
+}

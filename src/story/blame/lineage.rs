@@ -111,6 +111,30 @@ impl<'a> Lineage<'a> {
 }
 
 impl Point {
+    /// For a sync: the state that an apply took this file from, if a rollback has since taken that
+    /// apply's work out of the workspace and no sync has brought it back.
+    pub fn applied_and_rolled_back(&self) -> Result<Option<Self>> {
+        let kinds = Filter::of_kinds(&[kind::APPLY, kind::ROLLBACK, kind::SYNC]);
+        let filter = Filter { covered: vec![self.path.clone()], ..kinds };
+        let mut kept_until = self.seq;
+        for stored in self.record.scan(&filter, 1..=self.seq - 1, Order::NewestFirst) {
+            let event = stored?.linked.event;
+            let (payload, stands) = (&event.payload, event.seq <= kept_until);
+            match &*event.kind {
+                kind::ROLLBACK if stands => {
+                    kept_until = payload.number("to_seq").unwrap_or(kept_until)
+                }
+                kind::SYNC if stands => break,
+                kind::APPLY if !stands => {
+                    let applied = payload.number("at").filter(|&seq| seq < event.seq);
+                    return Ok(applied.map(|seq| Self { seq, ..self.clone() }));
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
     /// The same path in another workspace, if its record is still there.
     pub fn in_other(&self, past: &dyn Past, id: Option<&str>, seq: Option<u64>) -> Option<Self> {
         Some(Self { record: Rc::new(past.record(id?).ok()?), path: self.path.clone(), seq: seq? })

@@ -144,7 +144,7 @@ impl Open {
 struct Walker<'a> {
     past: &'a dyn Past,
     blame: BlamedLines,
-    /// Each merge leads into the history of a fork.
+    /// Each merge leads into the history of a fork, and a sync may lead to what was applied.
     walks: Vec<(Point, Open, Vec<Author>)>,
 }
 
@@ -179,7 +179,7 @@ impl Walker<'_> {
                 lines.extend(restored.iter_mut().flat_map(|(open, _)| open.take_found_in(&older)));
                 let made = std::mem::replace(&mut open, Open { text: older.into(), lines });
                 let only = newer.as_ref().filter(|_| suspects.len() == 1);
-                restored.extend(self.settle(made, std::mem::take(&mut suspects), only));
+                restored.extend(self.settle(made, std::mem::take(&mut suspects), only)?);
                 restored.retain(|(open, _)| !open.lines.is_empty());
             }
             suspects.push(revision.author());
@@ -214,23 +214,27 @@ impl Walker<'_> {
         made: Open,
         suspects: Vec<Author>,
         only: Option<&Revision>,
-    ) -> Option<(Open, Vec<Author>)> {
+    ) -> Result<Option<(Open, Vec<Author>)>> {
         if let Some(Revision { at, linked: Linked { event, .. }, .. }) =
             only.filter(|_| !made.lines.is_empty())
         {
             let (id, seq) = (event.payload.text("fork_id"), event.payload.number("fork_seq"));
-            if let Some(fork) = at.in_other(self.past, id, seq) {
-                self.walks.push((fork, made, suspects));
-                return None;
+            let source = match &*event.kind {
+                kind::SYNC => at.applied_and_rolled_back()?,
+                _ => at.in_other(self.past, id, seq),
+            };
+            if let Some(source) = source {
+                self.walks.push((source, made, suspects));
+                return Ok(None);
             }
             if kind::REWRITES.contains(&&*event.kind)
                 && ![kind::SYNC, kind::MERGE].contains(&&*event.kind)
             {
-                return Some((made, suspects));
+                return Ok(Some((made, suspects)));
             }
         }
         self.assign(made, suspects);
-        None
+        Ok(None)
     }
 
     fn assign(&mut self, open: Open, authors: Vec<Author>) {
