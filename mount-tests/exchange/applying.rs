@@ -197,3 +197,42 @@ END"#,
         ("kept/a:new made/c:new\nkept 555 made 555", "gone/b:old kept/a:old\ngone 555 kept 555");
     assert_eq!(said, format!("{new}\n{old}\n1\n{old}\n"));
 }
+
+#[test]
+fn diff_leaves_out_what_exclude_keeps_from_an_apply() {
+    let ward = Sandbox::configured("exclude: [out/]", "");
+    ward.sh("mkdir out; echo 1 | tee out/a > b");
+    let said = ward.try_run(&["diff", "--name-status"]);
+    assert_eq!(said.exits(0), "A\tb\n");
+    assert!(said.stderr.contains("1 changed file under `exclude`"), "{said}");
+    assert_eq!(ward.run(&["diff", "--name-status", "--", "."]), "A\tb\n");
+    assert_eq!(ward.run(&["diff", "--name-status", "--", "out"]), "A\tout/a\n");
+    assert_eq!(ward.run(&["diff", "--name-status", "@1"]), "A\tb\nA\tout/a\n");
+    assert_eq!(ward.merged(&["apply"]), ["A b"]);
+}
+
+#[test]
+fn one_name_of_a_file_brings_the_others_that_it_had() {
+    let ward = Sandbox::mounted("mkdir d; echo 1 > a; ln a d/b; ln a parted");
+    ward.sh("rm parted; echo own > parted; echo 2 >> a; ln a new");
+    assert_eq!(ward.merged(&["apply", "a"]), ["M a", "M d/b"]);
+    assert_eq!(ward.user("test a -ef d/b -a ! -e new; cat d/b parted"), "1\n2\n1\n");
+    ward.run(&["apply", "--undo"]);
+    assert_eq!(ward.user("test a -ef d/b; cat d/b"), "1\n");
+}
+
+#[test]
+fn an_ordinary_user_applies_in_a_read_only_root() {
+    let said = crate::users::with_nobody(
+        r#"install -d -o nobody nobody/root
+        nobody bash -euo pipefail <<'END'
+        cd root; echo old > a; chmod 555 .
+        wardfs run -- sh -c 'echo new > a' 2> /dev/null
+        wardfs apply > /dev/null; echo $(cat a; ls -A; stat -c %a .)
+        wardfs apply --undo > /dev/null; echo $(cat a; ls -A; stat -c %a .)
+END
+        chown root nobody/root
+        nobody sh -c 'cd root; wardfs apply 2>&1 | grep -c "make its directory writable"'"#,
+    );
+    assert_eq!(said, "new a 555\nold a 555\n1\n");
+}

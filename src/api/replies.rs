@@ -161,6 +161,8 @@ pub struct DiffSummary {
     pub files: usize,
     /// Changed files that were left out because git ignores them.
     pub ignored: u64,
+    /// Those that were left out of a comparison with base because they are under `exclude`.
+    pub excluded: u64,
     /// What happened in the `.git` directories, whose files a diff leaves out.
     pub repositories: Vec<RepositoryDiff>,
 }

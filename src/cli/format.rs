@@ -66,6 +66,14 @@ pub fn note_ignored(out: &mut Output, files: u64) -> Result<()> {
     out.note(format_args!("Left out {files} that git ignores; --ignored includes them."))
 }
 
+pub fn note_excluded(out: &mut Output, files: u64) -> Result<()> {
+    if files == 0 {
+        return Ok(());
+    }
+    let files = count(files, "changed file");
+    out.note(format_args!("Left out {files} under `exclude`; name a path there to see it."))
+}
+
 /// A changed path as `git diff --name-status` lists it.
 pub fn change_line(out: &mut Output, status: ChangeStatus, path: &RawPath) -> Result<()> {
     let (style, letter) = match status {

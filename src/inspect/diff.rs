@@ -11,7 +11,7 @@ use crate::merge::{Ignored, repository_of};
 use crate::patch;
 use crate::path::{RawPath, Subtrees};
 use crate::store::{Inode, Item};
-use crate::view::{Class, View};
+use crate::view::{Class, Patterns, View};
 use crate::workspace::{Held, confined};
 
 /// Both sides of a file are in memory while its patch is made.
@@ -24,6 +24,8 @@ pub struct DiffOptions<'a> {
     pub own_files: &'a [RawPath],
     /// An agent's: what it hides is left out, and so are commits, which could show that.
     pub view: Option<&'a View>,
+    /// What it covers is left out, unless it is named.
+    pub exclude: &'a Patterns,
     pub ignored: bool,
     pub stat: bool,
     pub patch: bool,
@@ -75,6 +77,12 @@ pub fn diff(
         }
     }
     in_git.retain(|_| options.view.is_none());
+    let named =
+        Subtrees::new(options.paths.iter().filter(|path| options.exclude.covers(path, true)));
+    let is_excluded = |file: &mut Changed| {
+        options.exclude.covers(&file.path, false) && !named.contain(&file.path)
+    };
+    let excluded = files.extract_if(.., is_excluded).count() as u64;
     let all = files.len();
     if !options.ignored {
         let [before, after] = [from, to].map(|state| Ignored::new(state.tree(), state.chunks()));
@@ -106,7 +114,7 @@ pub fn diff(
     for (file, unconfined) in files.iter().zip(unconfined.chunks(2)) {
         file.send(to, options, unconfined.contains(&true), sink).context(|| &file.path)?;
     }
-    Ok(DiffSummary { files: changed, ignored, repositories: git.describe(&in_git)? })
+    Ok(DiffSummary { files: changed, ignored, excluded, repositories: git.describe(&in_git)? })
 }
 
 fn join_renames(files: &mut Vec<Changed>, state: &Held) -> Result<()> {

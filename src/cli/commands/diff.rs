@@ -190,5 +190,6 @@ pub fn print_stat(out: &mut Output, files: &[FileDiff]) -> Result<()> {
 
 fn note_omissions(out: &mut Output, summary: &DiffSummary) -> Result<()> {
     crate::cli::format::note_ignored(out, summary.ignored)?;
+    crate::cli::format::note_excluded(out, summary.excluded)?;
     summary.repositories.iter().try_for_each(|repository| note_repository(out, repository))
 }

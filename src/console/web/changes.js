@@ -117,6 +117,7 @@ function files(view, { files, summary }) {
     ),
     !!summary?.ignored &&
       notice(`Left out: ${count(summary.ignored, "file")} that git ignores. `, show),
+    !!summary?.excluded && notice(`Left out: ${count(summary.excluded, "file")} under exclude.`),
     cards.length ? cards : empty("diff", "No file differs", "Choose two other states above."),
     pager(view, "skip", summary ? null : Number(view.params.skip ?? 0) + files.length),
   ];

@@ -163,6 +163,7 @@ interface Answers {
     files: FileDiff[];
     summary: {
       ignored: number;
+      excluded: number;
       repositories: { path: string; commits: { id: string; subject: string }[] }[];
     } | null;
   };

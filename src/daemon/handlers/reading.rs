@@ -6,6 +6,7 @@ use super::{Client, Daemon, Grant, Serve};
 use crate::api::{Diff, DiffSummary, Export, ExportSummary, FileDiff, Show, Shown};
 use crate::error::Result;
 use crate::inspect::{self, DiffOptions, Sink};
+use crate::view::Patterns;
 
 impl Serve for Diff {
     fn admit(&mut self, grant: &Grant) -> Result<()> {
@@ -14,7 +15,8 @@ impl Serve for Diff {
 
     fn serve(self, daemon: &Arc<Daemon>, client: &mut Client) -> Result<DiffSummary> {
         let workspace = daemon.workspace(&self.target)?;
-        let from = workspace.at(Some(self.from.as_deref().unwrap_or("base")))?;
+        let from = self.from.as_deref().unwrap_or("base");
+        let (is_unapplied, from) = (from == "base", workspace.at(Some(from))?);
         let to = workspace.at(self.to.as_deref())?;
         let paths = &daemon.resolve(&workspace, &self.target, &self.paths)?;
         let Diff { ignored, stat, patch, no_renames, page, .. } = self;
@@ -22,7 +24,9 @@ impl Serve for Diff {
         let (root, view) = (config.root.as_ref(), client.view()?);
         let (view, scratch) = (view.as_deref(), &workspace.scratch());
         let own_files = &config.own_files();
+        let exclude = &Patterns::excluding(if is_unapplied { &config.exclude } else { &[] })?;
         let options = DiffOptions {
+            exclude,
             paths,
             root,
             own_files,

@@ -45,6 +45,7 @@ impl Daemon {
                 root: root.as_ref(),
                 own_files: &[],
                 view: Some(&view),
+                exclude: &Default::default(),
                 ignored: false,
                 stat: false,
                 patch: false,

@@ -89,7 +89,8 @@ impl Root<'_> {
         for lock in intent.edits.iter().filter_map(Edit::lock) {
             self.lock(&lock, &intent.token).context(|| self.writing(&lock))?;
         }
-        for (index, edit) in intent.edits.iter().enumerate() {
+        // The top's edit only gives it its mode back.
+        for (index, edit) in intent.edits.iter().enumerate().filter(|(_, it)| !it.path.is_empty()) {
             let temporary = intent.temporary(index, edit);
             if !self.swap(edit, &temporary).context(|| self.writing(&edit.path))? {
                 return Ok(Some(Overtaken(edit.path.clone())));

@@ -19,7 +19,7 @@ impl Root<'_> {
         let holders = edits.iter().filter_map(|edit| Some(edit.path.split_last()?.0));
         let edited = BTreeSet::from_iter(edits.iter().map(|edit| &edit.path));
         let (mut found, mut added) = (Vec::new(), Vec::new());
-        for path in BTreeSet::from_iter(holders.filter(|dir| !dir.is_empty())) {
+        for path in BTreeSet::from_iter(holders) {
             let Some(dir) = self.get(&path)? else { continue };
             if dir.is_dir() && dir.mode & libc::S_IWUSR == 0 {
                 found.push((path.clone(), dir.mode));

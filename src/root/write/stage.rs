@@ -10,7 +10,7 @@ use nix::unistd::{mkfifoat, symlinkat, syncfs};
 use xattr::FileExt as _;
 
 use super::{Intent, MOST_SYNCED_SINGLY, Mark, Root, Slot, rename};
-use crate::error::{Context, Result};
+use crate::error::{Context, Reason, Result};
 use crate::root::read;
 use crate::store::Inode;
 
@@ -32,7 +32,13 @@ impl Root<'_> {
                 Some(first) => rename::link(&first, &slot).map_err(Into::into),
                 None => self.create(&slot, new, edit.old.as_ref().unwrap_or(new), syncs_singly),
             }
-            .context(|| self.writing(&edit.path))?;
+            .context(|| self.writing(&edit.path))
+            .map_err(|error| match error.reason() {
+                Reason::Io => error.hint(
+                    "make its directory writable, or copy the work out with `wardfs export DIR`",
+                ),
+                _ => error,
+            })?;
             marks.push(slot.mark()?);
         }
         if !syncs_singly {

@@ -35,9 +35,16 @@ impl Workspace {
             }
         }
         let mut chosen = base.changes_to(now, named)?;
+        let mut wanted = named.clone();
+        if !named.is_empty() {
+            wanted.extend(other_names(base, now, &chosen, &Subtrees::new(named))?);
+        }
+        if wanted.len() > named.len() {
+            chosen = base.changes_to(now, &wanted)?;
+        }
         chosen.retain(differs);
         let all = chosen.iter().map(|change| change.path.clone()).collect();
-        let (exclude, tops) = (Patterns::excluding(&config.exclude)?, Subtrees::new(named));
+        let (exclude, tops) = (Patterns::excluding(&config.exclude)?, Subtrees::new(&wanted));
         chosen.retain(|change| {
             // A socket or a device means nothing elsewhere, or too much.
             let travels = |new: &Inode| {
@@ -64,6 +71,30 @@ impl Workspace {
         }
         Ok(Pending { all, chosen, ignored: ignored as u64 })
     }
+}
+
+/// The names outside `named` that the changed files had in base and still have. Applying only some
+/// of a file's names would part them for good.
+fn other_names(
+    base: &Held,
+    now: &Held,
+    changes: &[Change],
+    named: &Subtrees,
+) -> Result<Vec<RawPath>> {
+    let linked = changes.iter().filter(|change| differs(change)).filter_map(|change| {
+        let (old, new) = change.before.as_ref().zip(change.after.as_ref())?;
+        (old.inode.has_other_names() && new.inode.has_other_names()).then_some((old.ino, new.ino))
+    });
+    let (mut base, mut now, mut names) = (base.tree(), now.tree(), Vec::new());
+    for (old, new) in BTreeSet::from_iter(linked) {
+        for link in base.links(old)? {
+            let path = base.path(link.dir)?.join(&link.name);
+            if !named.contain(&path) && now.resolve(&path)? == Some(new) {
+                names.push(path);
+            }
+        }
+    }
+    Ok(names)
 }
 
 /// Drops the declined changes, and those that cannot be made without them.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Diff, FileDiff};
 use crate::cli::Output;
 use crate::cli::commands::diff::{for_each_file, print_patch, print_stat};
-use crate::cli::format::{count, note_ignored};
+use crate::cli::format::{count, note_excluded, note_ignored};
 use crate::client::Client;
 use crate::error::{Error, Reason, Result};
 use crate::mcp::{Answer, Effect, PAGE_BYTES, Tool, json_size};
@@ -43,6 +43,8 @@ pub struct Changes {
     total: usize,
     /// Changed files that were left out because git ignores them.
     ignored: u64,
+    /// Those that were left out because they are under `exclude`, and so never applied.
+    excluded: u64,
     /// Set if there is more. The last file's patch may go on in the next page.
     next_cursor: Option<String>,
 }
@@ -96,6 +98,7 @@ impl Tool for DiffTool {
             files: page.files,
             total: summary.files,
             ignored: summary.ignored,
+            excluded: summary.excluded,
             next_cursor,
         };
         Ok(Answer { text: Output::text(|out| print(out, &reply, stat))?, reply })
@@ -148,7 +151,7 @@ fn start_that_fits(text: &str) -> &str {
 }
 
 fn print(out: &mut Output, changes: &Changes, stat: bool) -> Result<()> {
-    let Changes { files, total, ignored, next_cursor } = changes;
+    let Changes { files, total, ignored, excluded, next_cursor } = changes;
     match stat {
         true => print_stat(out, &Vec::from_iter(files.iter().map(|file| file.change.clone()))),
         false => files.iter().try_for_each(|file| print_patch(out, file.patch.as_bytes())),
@@ -159,7 +162,8 @@ fn print(out: &mut Output, changes: &Changes, stat: bool) -> Result<()> {
         None if files.is_empty() => out.note(format_args!("Nothing to show, of {total}.")),
         None => Ok(()),
     }?;
-    note_ignored(out, *ignored)
+    note_ignored(out, *ignored)?;
+    note_excluded(out, *excluded)
 }
 
 impl FromStr for Cursor {
