@@ -65,3 +65,28 @@ END
         wardfs apply; is KEY=1 cat b/.env"#,
     );
 }
+
+#[test]
+fn an_agent_records_into_no_task_of_another_even_once_it_has_ended() {
+    in_project(
+        r#"say() { wardfs run --agent $1 -- wardfs record <<< "{\"type\":\"plan\",\"task_id\":\"$2\"}"; }
+        wardfs run --agent a --task first -- true; exits 2 say b first
+        wardfs run --agent a --task second -- true; exits 2 say b second
+        wardfs stop; exits 2 say b first; is '' wardfs log --json --type plan
+        say a first; say b unheard-of
+        wardfs run --agent b --task first -- true; say b first"#,
+    );
+}
+
+#[test]
+fn an_agents_log_shows_a_refusal_alike_whether_or_not_the_file_is_there() {
+    in_project(
+        r#"echo 'workspace: {view: {hidden: ["*.key"]}}' > wardfs.yaml; touch real.key; ln .env alias
+        inside <<'END'
+        for name in real.key none.key alias; do fails cat $name; done
+        payload() { wardfs log --json --denied -n 1 --path $1 | grep -oP '"payload":\{.*?\}'; }
+        is "$(payload real.key | sed s/real/none/)" payload none.key; payload real.key | has '*.key'
+        payload alias > /tmp/said; fails grep -F .env /tmp/said
+END"#,
+    );
+}

@@ -2,6 +2,7 @@
 
 use wardfs::api::TaskSummary;
 
+use super::in_project;
 use crate::harness::Sandbox;
 
 fn creations(ward: &Sandbox) -> Vec<String> {
@@ -89,5 +90,14 @@ fn forks_run_side_by_side_and_their_commits_merge_undo_and_apply() {
         wardfs undo; wardfs redo; wardfs undo; wardfs apply --ignored; git fsck --no-dangling
         is 21 wc -l < <(ls -d deps/* own*); is 12 git rev-list --all --count; is 'one user' xargs < <(cat src/a b)
         wardfs apply --undo; is '?? .env' git status -s"#,
+    );
+}
+
+#[test]
+fn the_end_of_a_failed_task_is_a_failed_event() {
+    in_project(
+        r#"wardfs run --task good -- true; exits 7 wardfs run --task bad -- sh -c 'exit 7'
+        wardfs log --failed --type task_end > ~/said
+        has 'bad status 7 failed' < ~/said; fails grep good ~/said"#,
     );
 }

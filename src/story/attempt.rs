@@ -97,7 +97,7 @@ impl Attempt<'_> {
     /// The last event at which no step was half done.
     pub fn last_boundary(&self) -> Result<Option<u64>> {
         let is_boundary = |linked: &Linked| {
-            !(linked.event.kind == kind::TASK_END && linked.event.payload.is_set("failed"))
+            !(linked.event.kind == kind::TASK_END && linked.event.outcome == Outcome::Failed)
         };
         self.back(0, u64::MAX, |linked| is_boundary(&linked).then_some(linked.event.seq))
     }
@@ -110,12 +110,7 @@ impl Attempt<'_> {
             let has_calls = || steps.last().is_some_and(|next| next.task_id == origin.task_id);
             match &*event.kind {
                 told::TOOL_RESULT | kind::TASK_END => {
-                    let outcome = if event.payload.is_set("failed") {
-                        Outcome::Failed
-                    } else {
-                        event.outcome
-                    };
-                    let agent = origin.actor.agent.clone();
+                    let (agent, outcome) = (origin.actor.agent.clone(), event.outcome);
                     outcomes.extend(origin.parent_seq().map(|began| ((began, agent), outcome)));
                 }
                 kind::TASK_START if has_calls() => {}

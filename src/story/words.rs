@@ -128,9 +128,7 @@ impl Words<'_> {
             kind::RESUME => {
                 self.value("from", "from ").value("next_step", "at step ").flags(&["degraded"])
             }
-            kind::TASK_END => {
-                self.flags(&["failed"]).value("status", "status ").value("reason", "")
-            }
+            kind::TASK_END => self.value("status", "status "),
             kind::VIEW => self.value("added", "added ").value("removed", "removed "),
             kind::APPROVE | kind::DENY => self
                 .value("approval", "")

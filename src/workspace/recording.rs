@@ -43,7 +43,7 @@ impl Workspace {
             state.check_phase(false)?;
             let mut placer = Placer::new(self, state, recorder);
             for (index, (line, given)) in batch.iter().enumerate() {
-                placer.check(given, index as u64).map_err(|error| on_line(*line, error))?;
+                placer.check(state, given, index as u64).map_err(|error| on_line(*line, error))?;
             }
             // Nothing else happens during the batch, so one snapshot serves all of its calls.
             if let Some((_, first)) = batch.iter().find(|(_, given)| snapshots && is_bound(given)) {
@@ -154,7 +154,7 @@ impl<'a> Placer<'a> {
     }
 
     /// Finds whatever could stop the event at `index`, before anything is committed.
-    fn check(&self, given: &Given, index: u64) -> Result<()> {
+    fn check(&self, state: &mut State, given: &Given, index: u64) -> Result<()> {
         let exists =
             |name: &str| self.encoder.seq_of(name).is_some_and(|seq| (1..=self.seq).contains(&seq));
         match &given.parent {
@@ -175,8 +175,10 @@ impl<'a> Placer<'a> {
         let is_anothers = |open: &OpenStep| {
             open.step.task_id == given.task_id && open.step.agent != self.recorder.actor.agent
         };
-        let is_confined = self.recorder.confined_to.is_some() && given.task_id.is_some();
-        if is_confined && self.calls.steps.open().iter().any(is_anothers) {
+        if let Some(id) = given.task_id.as_ref().filter(|_| self.recorder.confined_to.is_some())
+            && (self.calls.steps.open().iter().any(is_anothers)
+                || state.is_anothers_task(id, &self.recorder.actor.agent)?)
+        {
             return Err(bad_line("its task_id is another agent's task"));
         }
         Ok(())

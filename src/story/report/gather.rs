@@ -126,9 +126,7 @@ impl Gatherer<'_> {
         if self.changes.add(event) {
             self.watch.deletion(event.seq);
         }
-        if event.outcome != Outcome::Ok
-            || (event.kind == kind::TASK_END && event.payload.is_set("failed"))
-        {
+        if event.outcome != Outcome::Ok {
             self.trouble(linked)?;
         }
         let usage = self.spend(linked);

@@ -4,7 +4,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -104,6 +104,23 @@ impl State {
         task.ok_or_else(|| Error::new(Reason::Damaged, "an open task is missing from the store"))
     }
 
+    /// Whether other agents have had a task of this id, and this agent none.
+    pub fn is_anothers_task(&mut self, id: &str, agent: &str) -> Result<bool> {
+        if self.steps.owners.is_none() {
+            let tasks = self.facts.all::<Task>()?;
+            self.steps.owners = Some(BTreeMap::new());
+            tasks.iter().for_each(|task| self.note_owner(task));
+        }
+        let owners = self.steps.owners.as_ref().and_then(|owners| owners.get(id));
+        Ok(owners.is_some_and(|owners| owners.iter().all(|owner| owner != agent)))
+    }
+
+    fn note_owner(&mut self, task: &Task) {
+        if let Some(owners) = &mut self.steps.owners {
+            owners.entry(task.id.clone()).or_default().push(task.agent.clone());
+        }
+    }
+
     fn check_room_for_task(&self, lane: &Lane) -> Result<()> {
         let open = Vec::from_iter(self.steps.in_lane(lane).filter(|open| open.is_task()));
         let most = if lane.is_led() { MOST_NESTED } else { 1 };
@@ -133,6 +150,7 @@ impl State {
         let mut commit = Commit::new(kind::TASK_START, payload, origin);
         commit.effects.facts.push(task.put(numbered(began))?);
         self.commit_steps(commit, Some(step), |_| false)?;
+        self.note_owner(&task);
 
         let tallies = &mut self.steps.tallies;
         tallies.insert(began, Tally::new(lane.clone()));
@@ -170,6 +188,7 @@ impl State {
             .with_some("status", status.map(u64::from))
             .with_some("reason", reason.map(|reason| mask(&reason).into_owned()));
         let mut commit = Commit::new(kind::TASK_END, payload, &origin);
+        commit.outcome = if failed { Outcome::Failed } else { Outcome::Ok };
         commit.effects.facts.push(task.put(numbered(began))?);
         self.commit_steps(commit, None, |open| open.task == Some(began))?;
         Ok((task, self.steps.tallies.remove(&began).unwrap_or_else(|| Tally::new(lane))))

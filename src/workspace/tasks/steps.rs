@@ -94,12 +94,14 @@ pub struct Steps {
     pub attribution: Arc<Attribution>,
     /// By where each open task began.
     pub(super) tallies: BTreeMap<Seq, Tally>,
+    /// The agents that have had a task of each id, once that has been asked.
+    pub(super) owners: Option<BTreeMap<String, Vec<String>>>,
 }
 
 impl Steps {
     pub fn new(identity: Identity) -> Self {
         let (progress, attribution, tallies) = Default::default();
-        Self { identity, progress, attribution, tallies }
+        Self { identity, progress, attribution, tallies, owners: None }
     }
 
     pub fn load(&mut self, facts: &Facts) -> Result<()> {
