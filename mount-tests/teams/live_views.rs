@@ -111,3 +111,15 @@ fn rules_from_another_file_are_said_not_to_last() {
     assert!(said.stderr.contains("settings.yaml changed"), "{said}");
     assert!(!try_set_view(&ward, "").stderr.contains("settings.yaml changed"));
 }
+
+#[test]
+fn a_file_that_declares_another_workspace_is_refused() {
+    let ward = Sandbox::configured("view: {hidden: [./private]}", SEED);
+    fs::write(ward.dir.join("other.yaml"), "workspace: {name: other}").unwrap();
+    let said = ward.try_run(&["view", "set", "-c", "../other.yaml"]);
+    assert!(said.code == Some(2) && said.stderr.contains("declares `other`"), "{said}");
+    assert_eq!(names(&ward.mnt), ["open"]);
+    // `create NAME` replaces the name in a workspace's own file.
+    ward.run(&["create", "renamed", "-c", "../other.yaml"]);
+    ward.run(&["-w", "renamed", "view", "set", "-c", "../other.yaml"]);
+}

@@ -80,3 +80,12 @@ fn always_holds_for_every_task_until_it_is_withdrawn() {
     ward.run(&["task", "end"]);
     assert!(!listed(&ward).contains(&id));
 }
+
+#[test]
+fn status_lists_a_mount_while_it_shows_a_tasks_fork() {
+    let ward = asking();
+    ward.run(&["task", "start"]);
+    let mounts = ward.status().summary.mounts;
+    assert!(matches!(&mounts[..], [mount] if mount.path.as_path() == ward.mnt), "{mounts:?}");
+    assert!(ward.run(&["status"]).contains(&format!("shows the fork {}", mounts[0].workspace)));
+}

@@ -10,7 +10,7 @@ use super::session::{self, SNAPSHOTS};
 use super::usage::Scope;
 use crate::api::{Explanation, Restrictions, ViewChanged, ViewReport};
 use crate::audit::Origin;
-use crate::config::{ViewConfig, WorkspaceConfig};
+use crate::config::{FILE_NAME, Source, ViewConfig, WorkspaceConfig};
 use crate::error::{Error, Reason, Result};
 use crate::git;
 use crate::path::RawPath;
@@ -45,6 +45,7 @@ impl Workspace {
     /// Takes from `file` what says who may do what. The secret files stay hidden.
     pub fn set_views(&self, file: WorkspaceConfig, origin: &Arc<Origin>) -> Result<ViewChanged> {
         let (old, mut warnings) = (self.policy(), Vec::new());
+        check_is_about(&old.config, &file)?;
         let changed = self.reconfigure(origin, |config| {
             let others = [
                 ("exclude", file.exclude != config.exclude),
@@ -155,4 +156,17 @@ pub fn warn_of_tracked(hidden: &BTreeSet<RawPath>) -> Option<String> {
         "git tracks the hidden {files}: in the mount git sees a deletion, \
          and the contents can still be read from git's history"
     ))
+}
+
+/// A workspace's own file counts whatever name it has, since `create` may have replaced that.
+fn check_is_about(stored: &WorkspaceConfig, given: &WorkspaceConfig) -> Result<()> {
+    let Some(Source { file, name: Some(name), .. }) = &given.source else { return Ok(()) };
+    let in_root = stored.root.as_ref().map(|root| root.join(FILE_NAME.as_bytes()));
+    let is_own = |own: &Source| own.file == *file || own.name.as_ref() == Some(name);
+    if *name == stored.name || stored.source.iter().any(is_own) || in_root.as_ref() == Some(file) {
+        return Ok(());
+    }
+    let cause = format!("{file} declares `{name}`, not `{}`", stored.name);
+    let hint = format!("pick that workspace with `-w {name}`, or take the name out of the file");
+    Err(Error::new(Reason::BadConfig, cause).hint(hint))
 }

@@ -56,7 +56,11 @@ pub fn fields(status: &WorkspaceStatus) -> Vec<(&'static str, String)> {
     ];
     fields.extend(space_fields(status));
     fields.extend(status.contract.iter().flat_map(verdict::fields));
-    fields.extend(workspace.mounts.iter().map(|mount| ("mount", describe_mount(mount))));
+    fields.extend(workspace.mounts.iter().map(|mount| {
+        let is_fork = mount.workspace != workspace.name;
+        let fork = is_fork.then(|| format!(" shows the fork {}", mount.workspace));
+        ("mount", describe_mount(mount) + &fork.unwrap_or_default())
+    }));
     fields
 }
 

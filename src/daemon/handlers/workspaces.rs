@@ -69,6 +69,9 @@ impl Serve for Status {
         let (in_memory, audit_db) =
             (listed.config.in_memory, store.home().audit_db(&listed.identity.id));
         let mut summary = Summary { head_seq, ..daemon.summary(listed) };
+        for open in daemon.tasks_in_forks(&summary.id) {
+            summary.mounts.extend(daemon.mounts.of(&open.workspace.identity.id));
+        }
         client.grant().inspect(|grant| summary.mounts.retain(|mount| mount.agent == grant.agent));
         if let Some(grant) = client.grant() {
             let view = grant.view()?;
