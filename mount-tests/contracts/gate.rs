@@ -65,6 +65,7 @@ fn a_sync_that_would_turn_green_to_red_changes_nothing() {
     assert_eq!(sandbox.run(&["diff", "@1"]), "");
     // The change was meant.
     sandbox.declare("required-indexes: [{path: index, min-entries: 2}]");
+    assert_eq!(sandbox.events_of(|| sandbox.run(&["sync", "--dry-run"])), []);
     sandbox.run(&["sync"]);
     sandbox.agent("test -e notes -a ! -e index/1").exits(0);
 }

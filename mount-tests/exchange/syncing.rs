@@ -160,3 +160,30 @@ fn a_sync_brings_back_what_a_rollback_took_from_base_though_the_root_has_not_cha
 
     ward.assert_sides_are_equal();
 }
+
+#[test]
+fn a_secret_is_hidden_once_git_stops_tracking_it() {
+    // In the second, the repository is outside the root.
+    for top in [".", ".."] {
+        let ward = Sandbox::mounted(&format!(
+            "git init -q {top}; echo A=1 | tee .env kept.env > gone.env; git add .; git commit -qm a"
+        ));
+        ward.user("echo B=2 > late.env; git add late.env; git rm -q gone.env; wardfs sync");
+        assert_eq!(ward.sh("cat .env late.env"), "A=1\nB=2\n");
+        ward.user("git rm -q --cached .env late.env; echo 'workspace: {}' > wardfs.yaml");
+        let hidden = |args: &[&str]| ward.json::<Merged>(args).secrets;
+        assert_eq!(hidden(&["sync", "--dry-run"]), [".env".into(), "late.env".into()]);
+        ward.sh("cat .env; wardfs task start; wardfs task end; fails cat .env; fails cat late.env");
+        ward.user("git checkout -q HEAD gone.env");
+        assert!(hidden(&["sync"]).is_empty());
+        ward.sh("cat kept.env gone.env");
+    }
+}
+
+#[test]
+fn a_secret_that_loses_a_conflict_is_hidden_in_base() {
+    let ward = Sandbox::mounted("");
+    ward.sh("echo KEY=dummy > .env");
+    ward.user("echo KEY=real > .env; wardfs sync --ours");
+    ward.sh("fails cat .snapshots/base/.env; fails cat .env");
+}

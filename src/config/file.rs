@@ -108,6 +108,7 @@ impl File {
         }
         let mut config = entry.resolve(Some(&stored.name), root, &mut Vec::new())?;
         (config.root, config.view.secrets) = (stored.root.clone(), stored.view.secrets.clone());
+        config.tracked_secrets = stored.tracked_secrets.clone();
         Ok(Some(config))
     }
 

@@ -32,7 +32,7 @@ pub mod version;
 mod yaml;
 mod yaml_edit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,9 @@ pub struct WorkspaceConfig {
     pub in_memory: bool,
     pub exclude: Vec<String>,
     pub view: ViewConfig,
+    /// The secret files that are shown only because git tracks them; no configuration file sets this.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub tracked_secrets: BTreeSet<RawPath>,
     pub sandbox: SandboxConfig,
     pub agents: BTreeMap<String, AgentConfig>,
     pub limits: Limits,

@@ -19,7 +19,7 @@ impl WorkspaceConfig {
         let file = |config: &Self| config.or_own_file().source?.file.as_path().canonicalize().ok();
         let rules = |config: &Self| {
             let view = ViewConfig { secrets: Vec::new(), ..config.view.clone() };
-            Self { source: None, view, ..config.clone() }
+            Self { source: None, view, tracked_secrets: Default::default(), ..config.clone() }
         };
         file(self).is_some_and(|own| Some(own) == file(declared)) || rules(self) == rules(declared)
     }

@@ -73,6 +73,7 @@ fn declaration(field: Field) -> Result<Declaration> {
         agent: workspace.read("agent", |field| valid_name("agent", field))?,
         exclude: rules.exclude.texts(),
         view: rules.shared.config.clone(),
+        tracked_secrets: Default::default(),
         agents: agents::read(&workspace, &mut rules)?,
         sandbox: SandboxConfig::read(&workspace)?,
         limits: Limits::read(&workspace)?,

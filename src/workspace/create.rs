@@ -1,5 +1,6 @@
 //! Makes a workspace. It is listed only once its import is whole and durable.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use nix::unistd::{getegid, geteuid};
@@ -79,7 +80,8 @@ impl Workspaces {
             }
         };
         if let Some(root) = &root {
-            listed.config.view.secrets = weigh_secrets(root, &mut imported);
+            (listed.config.view.secrets, listed.config.tracked_secrets) =
+                weigh_secrets(root, &mut imported);
         }
         let policy = Policy::new(listed.config.clone())?;
         let view = &policy.shared;
@@ -105,8 +107,9 @@ impl Workspaces {
     }
 }
 
-/// Returns the secret files that git does not track, and warns of hidden files that it does.
-fn weigh_secrets(root: &RawPath, imported: &mut Imported) -> Vec<RawPath> {
+/// Returns the secret files that git does not track and those that it does, and warns of hidden
+/// files that it tracks.
+fn weigh_secrets(root: &RawPath, imported: &mut Imported) -> (Vec<RawPath>, BTreeSet<RawPath>) {
     let tracked = git::tracked(root, &imported.hidden);
     imported.warnings.extend(warn_of_tracked(&tracked));
     let tracked = git::tracked(root, &imported.secrets);
@@ -114,5 +117,5 @@ fn weigh_secrets(root: &RawPath, imported: &mut Imported) -> Vec<RawPath> {
     secrets.retain(|path| !tracked.contains(path));
     secrets.sort_unstable();
     secrets.dedup();
-    secrets
+    (secrets, tracked)
 }

@@ -35,13 +35,19 @@ impl Daemon {
         origin: &Arc<Origin>,
     ) -> Result<()> {
         let Some(new) = self.reread(workspace)? else { return Ok(()) };
-        let take = |config: &mut WorkspaceConfig| {
-            if config.contract != new.contract {
-                config.exclude = new.exclude;
-            }
-            (config.contract, config.version) = (new.contract, new.version);
-        };
-        workspace.reconfigure(origin, take).map(drop)
+        workspace.reconfigure(origin, |config| take_contract(config, new)).map(drop)
+    }
+
+    /// The configuration that [`reread_contract`](Self::reread_contract) would leave.
+    pub(in crate::daemon) fn with_contract_reread(
+        &self,
+        workspace: &Workspace,
+    ) -> Result<WorkspaceConfig> {
+        let mut config = WorkspaceConfig::clone(&workspace.config());
+        if let Some(new) = self.reread(workspace)? {
+            take_contract(&mut config, new);
+        }
+        Ok(config)
     }
 
     /// Has the values that a contract pins masked in all that is recorded from now on.
@@ -56,4 +62,11 @@ impl Daemon {
         let (stored, changed) = (workspace.config(), self.reread(workspace).ok().flatten());
         changed.iter().chain([&*stored]).for_each(|config| self.mask_secrets(config, env));
     }
+}
+
+fn take_contract(config: &mut WorkspaceConfig, new: WorkspaceConfig) {
+    if config.contract != new.contract {
+        config.exclude = new.exclude;
+    }
+    (config.contract, config.version) = (new.contract, new.version);
 }

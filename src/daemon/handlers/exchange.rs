@@ -19,10 +19,15 @@ impl Serve for Sync {
         let options = MergeOptions { prefer: self.prefer, dry_run: self.dry_run };
         let (workspace, origin) = (daemon.workspace(&self.target)?, client.origin()?);
         // A running task keeps its contract, so that is the one to hold the sync to.
-        if !self.dry_run && daemon.tasks.of(&workspace.identity.id).is_empty() {
+        let config = if !daemon.tasks.of(&workspace.identity.id).is_empty() {
+            workspace.config()
+        } else if self.dry_run {
+            daemon.with_contract_reread(&workspace)?.into()
+        } else {
             daemon.reread_contract(&workspace, &origin)?;
-        }
-        workspace.sync_unless_red(options, &origin)
+            workspace.config()
+        };
+        workspace.sync_unless_red(&config, options, &origin)
     }
 }
 

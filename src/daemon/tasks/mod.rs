@@ -134,7 +134,7 @@ fn sync(workspace: &Arc<Workspace>, origin: &Arc<Origin>) -> Result<Vec<String>>
     if workspace.config().root.is_none() {
         return Ok(Vec::new());
     }
-    let merged = workspace.sync_unless_red(MergeOptions::default(), origin)?;
+    let merged = workspace.sync_unless_red(&workspace.config(), MergeOptions::default(), origin)?;
     let Some(first) = merged.conflicts.first() else { return Ok(merged.notes) };
     let name = &workspace.identity.name;
     let cause =
@@ -266,6 +266,7 @@ impl Daemon {
         self.check_agents_in_forks_stay(workspace, &new)?;
         let changed = workspace.reconfigure(origin, |config| {
             new.view.secrets = std::mem::take(&mut config.view.secrets);
+            new.tracked_secrets = std::mem::take(&mut config.tracked_secrets);
             *config = new;
         })?;
         self.pass_on_rules(workspace, origin).map(|()| changed)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::counts::{adjusted, count_afresh, count_from};
 use crate::api::{Merged, Verdict};
 use crate::audit::{Origin, kind};
+use crate::config::WorkspaceConfig;
 use crate::config::contract::Item;
 use crate::contract::{self, Checker, StoredFiles};
 use crate::error::Result;
@@ -16,17 +17,18 @@ use crate::workspace::state::Commit;
 use crate::workspace::{MergeOptions, Workspace};
 
 impl Workspace {
-    /// Like [`sync`](Self::sync), held to the contract.
+    /// Like [`sync`](Self::sync), held to the contract of `config`.
     pub fn sync_unless_red(
         self: &Arc<Self>,
+        config: &WorkspaceConfig,
         options: MergeOptions,
         origin: &Arc<Origin>,
     ) -> Result<Merged> {
-        let (config, view) = (self.config(), self.shared_view());
+        let view = self.shared_view();
         let is_at_stake = |item: &&Item| !item.is_optional && item.need.is_in_workspace();
         let mut items = Vec::from_iter(config.contract.items.iter().filter(is_at_stake));
         if items.is_empty() {
-            return self.sync(options, &mut |_, _| Ok(()), origin);
+            return self.sync(config, options, &mut |_, _| Ok(()), origin);
         }
         // The judging may come under the workspace's lock, so all that takes it comes first.
         let (present, now) = (self.inspect(&items, &view, None)?, self.at(None)?);
@@ -56,7 +58,7 @@ impl Workspace {
             let (host, root) = (self.host()?, config.root.as_ref());
             let mut checker =
                 Checker { files, host, root, view: &view, warm: &ledger.warm, surroundings: None };
-            let mut verdict = contract::verdict(&config, &checker.check_all(&items)?);
+            let mut verdict = contract::verdict(config, &checker.check_all(&items)?);
             if verdict.is_green() {
                 return Ok(());
             }
@@ -68,7 +70,7 @@ impl Workspace {
             let hint = "mend the root; if its change is meant, change the contract too";
             Err(refused.insert(verdict).refusal(cause).hint(hint))
         };
-        let synced = self.sync(options, &mut vet, origin);
+        let synced = self.sync(config, options, &mut vet, origin);
         if let Some(verdict) = refused.filter(|_| !options.dry_run) {
             self.state.lock().commit_ledger(Commit::new(
                 kind::CHECK,

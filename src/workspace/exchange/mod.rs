@@ -4,6 +4,7 @@ mod apply;
 mod merge;
 mod pending;
 mod receive;
+mod secrets;
 mod segments;
 mod stamps;
 mod sync;

@@ -1,20 +1,20 @@
 //! `sync`: brings the user's changes from the root into the workspace.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-
-use foldhash::HashSet;
 
 use super::MergeOptions;
 use super::receive::{Incoming, Plan, Reception};
+use super::secrets::{Secrets, hidden_among};
 use crate::api::Merged;
 use crate::audit::{Origin, Payload, kind};
+use crate::config::WorkspaceConfig;
 use crate::error::Result;
-use crate::git;
 use crate::merge::{Direction, Edit, Merge, Rules, Source, Stored, Terms, same};
 use crate::path::RawPath;
-use crate::root::{self, Clean, Root, links};
-use crate::store::{Change, Chunks, Content, Frozen, Inode, TreeId, catalog};
-use crate::view::{Class, Patterns, secrets};
+use crate::root::{self, Clean, Root};
+use crate::store::{Change, Frozen, TreeId, catalog};
+use crate::view::Patterns;
 use crate::workspace::Workspace;
 use crate::workspace::base::Base;
 use crate::workspace::graft::Scion;
@@ -35,12 +35,19 @@ struct FromRoot<'a, 'b> {
     exclude: &'a Patterns,
     vet: Vet<'b>,
     known_secrets: &'a [RawPath],
-    secrets: Vec<RawPath>,
+    secrets: Secrets,
 }
 
 impl Workspace {
-    pub fn sync(&self, options: MergeOptions, vet: Vet, origin: &Arc<Origin>) -> Result<Merged> {
-        let (path, exclude) = (self.root()?, Patterns::excluding(&self.config().exclude)?);
+    /// Goes by the `exclude` of `terms`.
+    pub fn sync(
+        &self,
+        terms: &WorkspaceConfig,
+        options: MergeOptions,
+        vet: Vet,
+        origin: &Arc<Origin>,
+    ) -> Result<Merged> {
+        let (path, exclude) = (self.root()?, Patterns::excluding(&terms.exclude)?);
         let _alone = self.exchanging.lock();
         self.finish_writing()?;
         let (base, tree) = self.present_base()?;
@@ -50,9 +57,10 @@ impl Workspace {
 
         let (mut merged, mut agreed) =
             (Merged { dry_run: options.dry_run, ..Merged::default() }, Vec::new());
+        let mut found = Secrets::default();
         if !scan.changed.is_empty() {
             let config = self.config();
-            let (changed, exclude, secrets) = (&scan.changed, &exclude, Vec::new());
+            let (changed, exclude, secrets) = (&scan.changed, &exclude, found);
             let mut incoming = FromRoot {
                 root,
                 base: (base, tree),
@@ -66,9 +74,13 @@ impl Workspace {
             let how = Reception { kind: kind::SYNC, payload, options, from, origin };
             let outcome;
             (merged, outcome) = self.receive(&mut incoming, how)?;
-            (agreed, merged.secrets) = (outcome.agreed, incoming.secrets);
-            let view = self.shared_view();
-            merged.secrets.retain(|path| view.standing(path, false).class() == Class::Hidden);
+            (agreed, found) = (outcome.agreed, incoming.secrets);
+        }
+        if merged.conflicts.is_empty() {
+            let untracked =
+                self.hide_untracked_secrets(&path, found.tracked, options.dry_run, origin)?;
+            let all = BTreeSet::from_iter(found.untracked.into_iter().chain(untracked));
+            merged.secrets = hidden_among(Vec::from_iter(all), &self.config().view)?;
         }
         if !merged.dry_run && merged.conflicts.is_empty() {
             self.remember_clean(scan.clean_after(&agreed), &known);
@@ -139,16 +151,22 @@ impl Incoming for FromRoot<'_, '_> {
             (self.vet)(now, &outcome.edits)?;
         }
         let (mut is_news, mut read) = (!outcome.edits.is_empty(), 0);
+        // A version that only reaches base can be read there.
+        let mut versions = Vec::new();
         for (path, version) in &outcome.agreed {
-            is_news = is_news || !same(base.get(path)?.as_ref(), version.as_ref());
+            if !same(base.get(path)?.as_ref(), version.as_ref()) {
+                is_news = true;
+                versions.extend(version.as_ref().map(|version| (path, version)));
+            }
             read += OPENING + version.as_ref().map_or(0, |inode| inode.content.size);
         }
         let known = self.known_secrets.iter().filter_map(|path| ours.get(path).transpose());
         let known = known.map(|inode| Ok(inode?.content)).collect::<Result<_>>()?;
-        self.secrets = find_secrets(self.root.path, &outcome.edits, &known, terms.chunks)?;
+        self.secrets =
+            Secrets::arriving(self.root.path, &versions, &outcome.edits, &known, terms.chunks)?;
         Ok(Plan {
             base: outcome.agreed.iter().cloned().map(Scion::from).collect(),
-            secrets: self.secrets.clone(),
+            secrets: self.secrets.untracked.clone(),
             needs_no_event: !is_news && read < WORTH_RECORDING,
             outcome,
         })
@@ -157,35 +175,4 @@ impl Incoming for FromRoot<'_, '_> {
     fn unseen(&mut self, now: Frozen) -> Result<Vec<Change>> {
         self.base.0.changes(self.base.1, now, &[])
     }
-}
-
-/// The secret files among those that arrive: those that an import would find, and the `known`
-/// ones under a new name.
-fn find_secrets(
-    root: &RawPath,
-    edits: &[Edit],
-    known: &HashSet<Content>,
-    chunks: &Chunks,
-) -> Result<Vec<RawPath>> {
-    let is_known = |new: &Inode| new.content.size > 0 && known.contains(&new.content);
-    let copies =
-        edits.iter().filter(|edit| edit.old.is_none() && edit.new.as_ref().is_some_and(is_known));
-    let mut found = Vec::from_iter(copies.map(|edit| edit.path.clone()));
-    for Edit { path, new, .. } in edits.iter().filter(|edit| secrets::may_be_secret(&edit.path)) {
-        match new {
-            Some(link) if link.is_symlink() => {
-                found.extend(links::secrets_behind(root, path, link.target()))
-            }
-            Some(file) if file.is_file() => {
-                let start = file.content.start(chunks)?;
-                found.extend(secrets::is_secret(path, &start).then(|| path.clone()));
-            }
-            _ => {}
-        }
-    }
-    found.sort_unstable();
-    found.dedup();
-    let tracked = git::tracked(root, &found);
-    found.retain(|path| !tracked.contains(path));
-    Ok(found)
 }

@@ -35,6 +35,7 @@ pub fn portable(config: &WorkspaceConfig) -> WorkspaceConfig {
         agent: config.agent.clone(),
         exclude: config.exclude.clone(),
         view: config.view.clone(),
+        tracked_secrets: config.tracked_secrets.clone(),
         sandbox: only_stricter(&config.sandbox),
         agents: config.agents.iter().map(agent).collect(),
         limits: config.limits,
@@ -84,7 +85,8 @@ pub fn for_new(sent: &WorkspaceConfig, own: Option<WorkspaceConfig>) -> Workspac
     let mut sent = sent.clone();
     let Some(own) = own else { return sent };
     if own.source.is_some() {
-        return WorkspaceConfig { name: sent.name, in_memory: false, ..own };
+        let WorkspaceConfig { name, tracked_secrets, .. } = sent;
+        return WorkspaceConfig { name, tracked_secrets, in_memory: false, ..own };
     }
     // These would show this root's secrets, or let an agent write its `wardfs.yaml`.
     for rules in [&mut sent.view.hidden, &mut sent.view.read_only] {
