@@ -219,6 +219,7 @@ fn one_name_of_a_file_brings_the_others_that_it_had() {
     assert_eq!(ward.user("test a -ef d/b -a ! -e new; cat d/b parted"), "1\n2\n1\n");
     ward.run(&["apply", "--undo"]);
     assert_eq!(ward.user("test a -ef d/b; cat d/b"), "1\n");
+    assert_eq!(ward.merged(&["apply", "d"]), ["M a", "M d/b"]);
 }
 
 #[test]

@@ -67,11 +67,13 @@ pub struct Overlay<S> {
     under: S,
     /// By directory, then name.
     over: BTreeMap<RawPath, BTreeMap<Name, Option<Inode>>>,
+    /// For the paths that are known to be hard links, their [`identity`](Source::identity).
+    pub links: BTreeMap<RawPath, u64>,
 }
 
 impl<S: Source> Overlay<S> {
     pub fn new(under: S) -> Self {
-        Self { under, over: BTreeMap::new() }
+        Self { under, over: BTreeMap::new(), links: BTreeMap::new() }
     }
 
     /// Replaces one path. What is beneath it must be replaced too, if it is to go.
@@ -114,5 +116,9 @@ impl<S: Source> Source for Overlay<S> {
             };
         }
         Ok(Vec::from_iter(names))
+    }
+
+    fn identity(&mut self, path: &RawPath) -> Result<Option<u64>> {
+        Ok(self.links.get(path).copied())
     }
 }

@@ -10,10 +10,10 @@ use super::{MergeOptions, differs};
 use crate::api::Merged;
 use crate::audit::{Origin, Payload};
 use crate::error::{Error, Reason, Result};
-use crate::merge::{Direction, Ignored, Merge, Outcome, Rules, Source, Stored, Terms, same};
+use crate::merge::{Direction, Edit, Ignored, Merge, Outcome, Rules, Source, Stored, Terms, same};
 use crate::path::RawPath;
 use crate::root::{self, Clean, Root};
-use crate::store::{Frozen, changes};
+use crate::store::{Frozen, Inode, changes};
 use crate::view::Patterns;
 use crate::workspace::graft::Scion;
 use crate::workspace::state::State;
@@ -114,7 +114,10 @@ impl ToRoot for FromWorkspace<'_> {
         for (path, version) in &outcome.agreed {
             scions
                 .push(Scion { ino: now.resolve(path)?, ..(path.clone(), version.clone()).into() });
-            bases.push(crate::merge::Edit::new(path.clone(), base.get(path)?, version.clone()));
+            let edit = Edit::new(path.clone(), base.get(path)?, version.clone());
+            let was_linked = edit.old.as_ref().is_some_and(Inode::has_other_names);
+            let link = if was_linked { base.identity(path)? } else { None };
+            bases.push(Edit { link, ..edit });
         }
         let applied = (!outcome.edits.is_empty())
             .then(|| Applied::store(&workspace.store, &outcome.edits, &bases));

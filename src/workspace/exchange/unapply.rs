@@ -1,5 +1,6 @@
 //! What each apply replaced, and `apply --undo`, which brings it back.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,10 +10,10 @@ use super::writing::{Conclusion, ToRoot};
 use crate::api::{Merged, Side};
 use crate::audit::{Origin, Payload};
 use crate::error::{Error, Reason, Result};
-use crate::merge::{Direction, Edit, Merge, Outcome, Overlay, Rules, Source, Stored, Terms};
+use crate::merge::{Direction, Edit, Merge, Outcome, Overlay, Rules, Source, Stored, Terms, same};
 use crate::root::Root;
 use crate::store::facts::FactChange;
-use crate::store::{Content, Frozen, Store, Time};
+use crate::store::{Content, Frozen, Ino, Store, Time};
 use crate::view::Patterns;
 use crate::workspace::Workspace;
 use crate::workspace::facts::{Fact, numbered};
@@ -28,7 +29,7 @@ const MOST_KEPT: usize = 1000;
 #[derive(Serialize, Deserialize)]
 pub struct Applied {
     micros: i64,
-    /// Holds its edits of the root and of base.
+    /// Holds its edits of the root and of base. In the latter, `link` is the old version's number.
     edits: Content,
     #[serde(skip)]
     contents: Vec<Content>,
@@ -130,7 +131,11 @@ impl Reversal<'_> {
         knows_git: bool,
     ) -> Result<Outcome> {
         let (mut after, mut before) = (Overlay::new(under()?), Overlay::new(under()?));
+        let linked = self.of_base.iter().filter(|edit| edit.link.is_some());
+        let linked = BTreeMap::from_iter(linked.map(|edit| (&edit.path, edit)));
         for Edit { path, old, new, .. } in edits {
+            let in_base = linked.get(path).filter(|edit| same(edit.old.as_ref(), old.as_ref()));
+            before.links.extend(in_base.and_then(|edit| Some((path.clone(), edit.link?))));
             after.set(path, new.clone());
             before.set(path, old.clone());
         }
@@ -159,8 +164,9 @@ impl ToRoot for Reversal<'_> {
             terms,
             false,
         )?;
-        self.new_base =
-            of_base.edits.into_iter().map(|edit| (edit.path, edit.new).into()).collect();
+        let scion =
+            |edit: Edit| Scion { path: edit.path, inode: edit.new, ino: edit.link.map(Ino) };
+        self.new_base = of_base.edits.into_iter().map(scion).collect();
         Ok(outcome)
     }
 
