@@ -69,6 +69,7 @@ fn an_earlier_store_replays_its_journal_and_takes_new_work() {
     in_each_sample(
         r#"wardfs mount "$MNT"
         is $'closed\nopen' cat "$MNT"/tail-{closed,open}
+        cmp "$MNT"/{table.txt,tail-copy}
         is true jq .payload.recovered <(wardfs log --json --type write --path tail-open)
         fails ls "$MNT/private"
         wardfs check

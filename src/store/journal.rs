@@ -266,9 +266,16 @@ impl<'a> FrameReader<'a> {
         };
         let (length, crc) = (u32::from_le_bytes([a, b, c, d]), u32::from_le_bytes([e, f, g, h]));
         let offset = self.offset;
-        let body = self.take(length.into())?.filter(|body| checksum(offset, body) == crc);
-        let parsed = body.and_then(|body| postcard::take_from_bytes(body).ok());
-        let Some((frame, inline)) = parsed else { return Ok(None) };
+        let is_whole = |body: &&[u8]| !body.is_empty() && checksum(offset, body) == crc;
+        let Some(body) = self.take(length.into())?.filter(is_whole) else { return Ok(None) };
+        // It was acknowledged, so it must not pass for a torn tail.
+        let (frame, inline) = postcard::take_from_bytes(body).map_err(|error| {
+            Error::new(
+                Reason::StoreFormat,
+                format!("a record of the journal is unreadable: {error}"),
+            )
+            .hint("open the store with the wardfs that wrote it")
+        })?;
         let inline = inline.len() as u64;
         self.offset += FRAME_HEADER as u64 + u64::from(length);
         Ok(Some((frame, inline)))

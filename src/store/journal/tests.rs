@@ -59,6 +59,17 @@ impl Fixture {
     }
 
     fn replay(&self) -> (Vec<Entry>, Position) {
+        self.try_replay().unwrap()
+    }
+
+    /// Makes the first segment one whole frame, and then a tail that is no frame.
+    fn write_frame(&self, body: &[u8]) {
+        let (length, crc) = (body.len() as u32, checksum(HEADER_LENGTH, body));
+        let frame = [&length.to_le_bytes(), &crc.to_le_bytes(), body, body].concat();
+        segments(&self.home).open(1).unwrap().file.write_all_at(&frame, HEADER_LENGTH).unwrap();
+    }
+
+    fn try_replay(&self) -> Result<(Vec<Entry>, Position)> {
         let mut entries = Vec::new();
         let apply = |record: Record, origin: Arc<Origin>, source| {
             let mut data = Vec::new();
@@ -72,8 +83,8 @@ impl Fixture {
             Ok(())
         };
         let (series, unsynced) = (segments(&self.home), Unsynced::default());
-        let end = replay(&series, Position::default(), &[], &self.packs, &unsynced, apply).unwrap();
-        (entries, end)
+        let end = replay(&series, Position::default(), &[], &self.packs, &unsynced, apply)?;
+        Ok((entries, end))
     }
 
     /// Asserts that replay gives exactly the records that end at or before a place.
@@ -176,16 +187,20 @@ fn fuzz_frames() {
         let segment = fs::read(fixture.segment(number)).unwrap();
         samples.push(segment[HEADER_LENGTH as usize + FRAME_HEADER..].to_vec());
     }
-    let segment = segments(&fixture.home).open(1).unwrap();
     (2..=3).for_each(|number| fs::remove_file(fixture.segment(number)).unwrap());
     fuzz(&samples, |body| {
-        let (length, crc) = (body.len() as u32, checksum(HEADER_LENGTH, body));
-        // The body follows once more, as a tail that is no frame.
-        let frame = [&length.to_le_bytes(), &crc.to_le_bytes(), body, body].concat();
-        segment.file.write_all_at(&frame, HEADER_LENGTH).unwrap();
-        let (entries, end) = fixture.replay();
+        fixture.write_frame(body);
+        let Ok((entries, end)) = fixture.try_replay() else { return false };
         let replayed = entries.len() * (FRAME_HEADER + body.len());
         assert_eq!(end.offset, HEADER_LENGTH + replayed as u64);
         !entries.is_empty()
     });
+}
+
+#[test]
+fn a_whole_frame_that_is_unreadable_is_no_torn_tail() {
+    let mut fixture = Fixture::new();
+    fixture.write(Position::default(), &[]);
+    fixture.write_frame(&[0xFF; 9]);
+    assert_eq!(fixture.try_replay().unwrap_err().reason(), Reason::StoreFormat);
 }
