@@ -1,5 +1,6 @@
 //! Which task and step a process is working on.
 
+mod processes;
 mod work;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub use self::processes::Processes;
 pub use self::work::{Work, is_delegating};
 
 use crate::audit::{Actor, Origin};

@@ -16,7 +16,7 @@ use super::follow::Follower;
 use super::later::Later;
 use super::locks;
 use super::reply::{Answer, GENERATION, TTL, errno, file_attr, mode_bits};
-use crate::process::Processes;
+use crate::attribution::Processes;
 use crate::store::Time;
 use crate::workspace::HandleId;
 use crate::workspace::session::{

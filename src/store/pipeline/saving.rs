@@ -10,7 +10,7 @@ use super::{Message, Pipeline, Queue, SYNC_EVERY};
 use crate::error::{Error, Result};
 use crate::store::backlog::stopping;
 use crate::store::committer::Committer;
-use crate::store::journal::{self};
+use crate::store::journal;
 use crate::store::record::Record;
 use crate::store::sealer::{Retry, Sealer};
 use crate::store::space::Space;

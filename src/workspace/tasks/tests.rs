@@ -1,29 +1,17 @@
 use std::process::{Command, Stdio};
 
 use super::*;
-use crate::config::WorkspaceConfig;
-use crate::home::Home;
-use crate::process::Processes;
-use crate::workspace::Workspaces;
+use crate::attribution::Processes;
+use crate::workspace::fixtures::open_demo;
 
 fn actor(agent: &str) -> Actor {
     Actor { agent: agent.into(), ..Actor::default() }
 }
 
-fn open(home: &Home) -> (Arc<Workspaces>, Arc<Workspace>) {
-    let workspaces = Workspaces::open(home).unwrap();
-    if workspaces.list().unwrap().is_empty() {
-        let config = WorkspaceConfig { name: "demo".into(), ..WorkspaceConfig::default() };
-        workspaces.create(&config, &Arc::default(), &mut |_| Ok(())).unwrap();
-    }
-    let workspace = workspaces.get(workspaces.list().unwrap()[0].tree).unwrap();
-    (workspaces, workspace)
-}
-
 #[test]
 fn the_next_request_is_in_the_step_of_its_run_or_else_of_its_agent() {
     let dir = tempfile::tempdir().unwrap();
-    let (_workspaces, workspace) = open(&Home::new(dir.path()));
+    let (_workspaces, workspace) = open_demo(dir.path(), Default::default());
     let mut children = [(); 2].map(|()| Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
     let [in_run, outside] = children.each_ref().map(|child| child.id());
     let mut processes = Processes::new("a".into(), workspace.attribution());
@@ -54,7 +42,7 @@ fn the_next_request_is_in_the_step_of_its_run_or_else_of_its_agent() {
 #[test]
 fn a_guess_stays_shared_when_a_call_ends_before_its_event() {
     let dir = tempfile::tempdir().unwrap();
-    let (_workspaces, workspace) = open(&Home::new(dir.path()));
+    let (_workspaces, workspace) = open_demo(dir.path(), Default::default());
     let recorder = crate::workspace::Recorder { actor: actor("a"), confined_to: None };
     let record = |kind| workspace.append(&format!(r#"{{"type":"{kind}"}}"#), 1, &recorder).unwrap();
     let traced = || workspace.attribution().trace(actor("a"), 0);
@@ -73,13 +61,12 @@ fn a_guess_stays_shared_when_a_call_ends_before_its_event() {
 #[test]
 fn a_task_whose_daemon_died_has_failed_and_numbers_go_on() {
     let dir = tempfile::tempdir().unwrap();
-    let home = Home::new(dir.path());
-    let (workspaces, workspace) = open(&home);
+    let (workspaces, workspace) = open_demo(dir.path(), Default::default());
     let task = workspace.start_task(None, Lane::Agent("a".into()), actor("a")).unwrap();
     workspaces.store.stop();
     drop((workspaces, workspace));
 
-    let (_workspaces, workspace) = open(&home);
+    let (_workspaces, workspace) = open_demo(dir.path(), Default::default());
     let ended = workspace.state.lock().task(task.began).unwrap();
     assert!(ended.failed && ended.ended.is_some());
     workspace.start_task(None, Lane::Agent("a".into()), actor("a")).unwrap();
