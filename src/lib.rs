@@ -22,6 +22,8 @@ mod guard;
 mod harness;
 pub mod home;
 mod inspect;
+#[cfg(test)]
+mod layers;
 mod mcp;
 mod merge;
 pub mod mounts;
