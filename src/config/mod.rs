@@ -38,14 +38,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agents::{Agent, AgentConfig};
 pub use self::contract::Contract;
-pub use self::inherit::{Parent, Source};
+pub use self::inherit::Source;
 pub use self::json_schema::json_schema;
 pub use self::limits::Limits;
 pub use self::rebuilding::{rebuilder, rebuilds_for};
 pub use self::sandbox::{SandboxConfig, SandboxMode};
 pub use self::select::{Loaded, Selection, load, reread, select};
 pub use self::template::template;
-pub use self::values::{check_name, parse_duration, parse_size};
+pub use self::values::{check_name, parse_duration};
 use crate::path::RawPath;
 pub use crate::view::{Class, FILE_NAME, ViewConfig};
 

@@ -8,9 +8,9 @@ use regex::bytes::{Regex, RegexBuilder};
 use crate::error::{Error, Reason, Result};
 use crate::path::Printable;
 
-pub const MAX_PATTERN_BYTES: usize = 1024;
+const MAX_PATTERN_BYTES: usize = 1024;
 /// Leaves room in a [`Progress`] for a `**` at the end, which takes two parts.
-pub const MAX_PATTERN_NAMES: usize = 60;
+const MAX_PATTERN_NAMES: usize = 60;
 const GIT: &[u8] = b".git";
 
 /// Bit `i` is set when the first `i` parts of a pattern can match the names seen so far.
