@@ -13,8 +13,9 @@ fn each_collector_gets_every_event_once_with_checkpoints_that_prove_them() {
     for protocol in ALL {
         let mock = Mock::start(protocol);
         assert_eq!(tally(&ship(&ward, &mock.url, &[]), 0)["events"], log(&ward, "demo").len());
+        let requests = mock.requests();
         assert!(ward.run(&["ship", &mock.url]).starts_with("Nothing new"));
-        assert_eq!(mock.requests(), 1);
+        assert_eq!(mock.requests(), requests);
         add_notes(&ward, 2, 1);
         assert_eq!(tally(&ship(&ward, &mock.url, &[]), 0)["events"], 2);
         assert_proves(&ward, &mock.lines("demo"), &mock.checkpoints());

@@ -40,10 +40,24 @@ fn whatever_a_kill_leaves_is_mended() {
         r#"ship; file=$(echo "$logs"/*.jsonl)
         for size in -1 -9000 -15000 10 0; do truncate -s "$size" "$file"; ship; is_whole; done
         printf '{"seq":9,"ev' >> "$file"; ship; is_whole
+        truncate -s +100 "$file"; ship; is_whole
+        rm "$logs"/*.checkpoint; ship; is_whole
         # After the lines, and before the checkpoint and the cursor.
         rm -r "$logs"/*.checkpoint "$WARDFS_HOME/shipping"; ship | grep '0 events'; is_whole
         rm -r "$logs"; ship; is_whole"#,
     );
+}
+
+#[test]
+fn a_full_disk_loses_nothing() {
+    Sandbox::new().isolated(&format!(
+        r#"{SHIP}wardfs create demo; export WARDFS_WORKSPACE=demo
+        printf '{{"type":"note","payload":"%010000d"}}\n' {{1..20}} | wardfs record > /dev/null
+        mkdir "$SANDBOX/out"; mount -t tmpfs -o size=512k none "$SANDBOX/out"
+        head -c 400k /dev/zero > "$SANDBOX/out/filler"
+        fails ship 2> error; grep -i 'no space' error; test -s "$logs"/*.jsonl
+        rm "$SANDBOX/out/filler"; ship; is_whole"#
+    ));
 }
 
 #[test]
@@ -55,6 +69,8 @@ fn a_file_that_is_not_the_records_is_left_alone() {
             printf '%s\n' "$line" > "$file"
             fails ship 2> ../error; grep 'move .*away' ../error; test "$(cat "$file")" = "$line"
         done
+        rm "$file"; ship; printf 'my notes' >> "$file"; cp "$file" ../kept; fails ship; cmp "$file" ../kept
+        printf 'my notes' > "$file"; fails ship; test "$(cat "$file")" = 'my notes'
         rm "$file"; : > ../target; ln -s "$SANDBOX/target" "$file"; fails ship; test ! -s ../target"#,
     );
 }

@@ -35,6 +35,38 @@ fn nothing_is_lost_while_a_collector_is_down_or_busy() {
 }
 
 #[test]
+fn a_success_that_is_not_the_protocols_delivers_nothing() {
+    let ward = workspace();
+    for protocol in ALL {
+        let mock = Mock::start(protocol);
+        for body in [
+            "Please log in",
+            "\u{feff}<html>",
+            r#"{"error":"no such route"}"#,
+            "[]",
+            r#"{"errors":true,"items":[{"create":{"sta"#,
+            r#"{"partialSuccess":{"rejectedLogRecords":"all"}}"#,
+        ] {
+            mock.fail([Fault::Reply("200 OK", body)]);
+            assert!(ship(&ward, &mock.url, &[]).exits(3).contains("the reply is not that of"));
+        }
+        assert_eq!(tally(&ship(&ward, &mock.url, &[]), 0)["events"], 6);
+    }
+}
+
+#[test]
+fn an_event_that_a_firewall_blocks_holds_up_no_other() {
+    let (ward, mock) = (workspace(), Mock::start(Protocol::Otlp));
+    mock.state().firewall = Some("demo");
+    assert!(ship(&ward, &mock.url, &[]).exits(3).contains("403 Forbidden"));
+    record(&ward, [json!({"type": "prompt", "payload": {"text": "DROP TABLE"}})]);
+    add_notes(&ward, 1, 1);
+    mock.state().firewall = Some("DROP TABLE");
+    assert_eq!(tally(&ship(&ward, &mock.url, &[]), 1)["abridged"], 1);
+    assert_only_abridged(&mock, log(&ward, "demo"), 7);
+}
+
+#[test]
 fn a_request_that_is_too_large_is_split() {
     let ward = workspace();
     add_notes(&ward, 100, 2_000);
@@ -91,6 +123,31 @@ fn a_huge_event_goes_abridged_however_it_is_refused() {
         assert_eq!(tally(&ship(&ward, &mock.url, &["--retry-for", "0"]), 1)["abridged"], 1);
         assert_only_abridged(&mock, log(&ward, "demo"), 7);
     }
+}
+
+#[test]
+fn a_huge_event_stalls_nothing_when_it_is_sent_again_or_late() {
+    let ward = workspace();
+    add_notes(&ward, 1, 1_200_000);
+    for protocol in [Protocol::Elasticsearch, Protocol::Loki] {
+        let mock = Mock::start(protocol);
+        mock.state().most_bytes = Some((1 << 20, "502 Bad Gateway"));
+        mock.state().held.oldest = Some(jiff::Timestamp::now());
+        for _ in 0..2 {
+            let outcome = ship(&ward, &mock.url, &["--again", "--retry-for", "0"]);
+            assert_eq!(tally(&outcome, 1)["abridged"], 1);
+        }
+        assert_only_abridged(&mock, log(&ward, "demo"), 7);
+    }
+}
+
+#[test]
+fn one_failure_does_not_abridge_a_huge_event() {
+    let (ward, mock) = (workspace(), Mock::start(Protocol::Otlp));
+    add_notes(&ward, 1, 1_200_000);
+    mock.fail([Fault::None, Fault::Reply("404 Restarting", "")]);
+    ward.run(&["ship", &mock.url]);
+    assert_proves(&ward, &mock.lines("demo"), &mock.checkpoints());
 }
 
 #[test]

@@ -32,6 +32,30 @@ fn follow_outlasts_an_outage_and_ends_with_its_workspace() {
 }
 
 #[test]
+fn a_workspace_that_is_destroyed_and_brought_back_is_not_taken_for_purged() {
+    let (ward, mock) = (workspace(), Mock::start(Protocol::Otlp));
+    let script = format!("exec wardfs ship {} --all --follow 2> ../said", mock.url);
+    let mut follower = ward.spawn_in(&ward.root, &script);
+    assert!(follower.line().starts_with("Shipped"));
+    let pid = follower.pid();
+    ward.sh_in(
+        &ward.root,
+        &format!(
+            "kill -STOP {pid}; wardfs bundle ../all; wardfs destroy --force
+            wardfs unbundle ../all; kill -CONT {pid}"
+        ),
+    );
+    wait_for(&ward, &mock, "demo");
+    assert_eq!(fs::read_to_string(ward.dir.join("said")).unwrap(), "");
+
+    let purge =
+        format!("kill -STOP {pid}; wardfs -w demo destroy --force --purge; kill -CONT {pid}");
+    ward.sh_in(&ward.dir, &purge);
+    let said = || fs::read_to_string(ward.dir.join("said")).unwrap();
+    wait_until("it tells of the loss", || said().contains("demo was purged before"));
+}
+
+#[test]
 fn serve_ships_every_workspace_to_its_last_event() {
     let (ward, mock) = (workspace(), Mock::start(Protocol::Otlp));
     let service = Service::start(&ward, &format!("--ship {}", mock.url));
@@ -71,8 +95,8 @@ fn a_collector_that_hangs_holds_no_lock_and_no_transaction() {
         wait_until("no reader keeps the log", || is_busy() == Ok(false));
     }
     assert_eq!(mock.requests(), 1);
-    ward.kill(service.process.pid());
-    drop(service);
+    service.terminate(&ward);
+    ward.sh_in(&ward.dir, "grep 'nothing gets through' stderr");
     let service = Service::start(&ward, &format!("--ship {}", mock.url));
     wait_for(&ward, &mock, "demo");
     service.terminate(&ward);

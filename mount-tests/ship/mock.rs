@@ -29,6 +29,8 @@ pub struct State {
     pub is_down: bool,
     /// A longer request gets this status.
     pub most_bytes: Option<(usize, &'static str)>,
+    /// A request that holds this gets a page of HTML.
+    pub firewall: Option<&'static str>,
     /// The headers of each request, with names in lower case.
     pub requests: Vec<BTreeMap<String, String>>,
     breaches: Vec<String>,
@@ -98,7 +100,9 @@ fn serve(mut stream: &TcpStream, protocol: Protocol, state: &Mutex<State>) -> io
         state.requests.push(headers.clone());
         let too_large = state.most_bytes.filter(|(most, _)| body.len() > *most);
         let too_large = too_large.map(|(_, status)| Fault::Reply(status, "too large"));
-        let (status, text) = match too_large.or_else(|| state.faults.pop_front()) {
+        let blocked = state.firewall.filter(|words| String::from_utf8_lossy(&body).contains(words));
+        let blocked = blocked.map(|_| Fault::Reply("403 Forbidden", "<html>Blocked</html>"));
+        let (status, text) = match too_large.or(blocked).or_else(|| state.faults.pop_front()) {
             _ if state.is_down => return Ok(()),
             Some(Fault::Reply(status, text)) => (status, text.to_owned()),
             Some(Fault::Silence) => {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::mock::{Fault, Mock};
 use super::rules::Protocol;
-use super::{add_notes, assert_proves, awkward_workspace, ship, tally, workspace};
+use super::{add_notes, assert_proves, awkward_workspace, record, ship, tally, workspace};
 
 #[test]
 fn loki_takes_old_events_under_the_present_time() {
@@ -75,7 +75,7 @@ fn documents_have_the_fields_of_ecs() {
         assert_eq!(document.pointer(field), Some(&value), "{field}");
     }
     let first = |action| all(action).next().unwrap();
-    assert_eq!(first("write")["wardfs"]["task_id"], "2027-01-04 ");
+    assert_eq!(first("write")["wardfs"]["task_id"], "2027-01-04");
     assert_eq!(first("truncate")["file"]["size"], 9);
     assert_eq!(first("tool_call")["gen_ai"]["tool"], json!({"name": "sh", "call": {"id": "c1"}}));
     assert_eq!(
@@ -83,6 +83,34 @@ fn documents_have_the_fields_of_ecs() {
         ["failure", "denied"]
     );
     assert_eq!(first("custom")["file"], Value::Null);
+}
+
+#[test]
+fn a_text_like_a_date_stays_as_it_is_and_makes_no_field_a_date() {
+    let (ward, day) = (workspace(), "2027-01-04");
+    for (field, event) in [
+        ("/wardfs/task_id", json!({"type": "note", "task_id": day, "payload": {}})),
+        ("/file/path", json!({"type": "note", "payload": {"path": day}})),
+        ("/wardfs/to", json!({"type": "note", "payload": {"path": "a", "to": day}})),
+        ("/gen_ai/tool/name", json!({"type": "tool_call", "payload": {"tool": day}})),
+        (
+            "/gen_ai/tool/call/id",
+            json!({"type": "tool_call", "payload": {"tool": "a", "call_id": day}}),
+        ),
+    ] {
+        let mock = Mock::start(Protocol::Elasticsearch);
+        ward.run(&["ship", &mock.url]);
+        // As after a rollover.
+        mock.state().held = Default::default();
+        record(&ward, [event]);
+        mock.fail([Fault::Reply(
+            "200 OK",
+            r#"{"errors":true,"items":[{"create":{"status":429}}]}"#,
+        )]);
+        ward.run(&["ship", &mock.url]);
+        let documents = mock.state().held.wrappers.clone();
+        assert!(documents.iter().any(|it| it.pointer(field) == Some(&json!(day))), "{field}");
+    }
 }
 
 #[test]

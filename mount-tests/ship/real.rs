@@ -72,6 +72,10 @@ fn opensearch_takes_every_event_as_text() {
         ward.run(&["ship", "-w", &format!("w{number}"), &format!("{base}/w{number}/_bulk")]);
         let mapping = get(&format!("{base}/w{number}/_mapping"));
         assert_eq!(mapping.matches(r#""type":"date""#).count(), 1, "{date}: {mapping}");
+        get(&format!("{base}/w{number}/_refresh"));
+        let query = format!("wardfs.task_id.keyword:%22{}%22", date.replace('+', "%2B"));
+        let found = get(&format!("{base}/w{number}/_count?q={query}"));
+        assert!(found.starts_with(r#"{"count":1,"#), "{date}: {found}");
     }
 
     let strict = json!({"mappings": {"properties": {"file": {"properties": {"path": {"type": "keyword"}}}}}});

@@ -84,7 +84,8 @@ impl Held {
             _ => "long",
         };
         let mapped = *self.mapping.entry(field.clone()).or_insert(kind);
-        require(mapped == kind, &format!("{field} is both {mapped} and {kind}"))?;
+        require(kind != "date" || mapped == "text" || field == ".@timestamp", &field)?;
+        require(mapped == kind || kind == "date", &format!("{field} is both {mapped} and {kind}"))?;
         require(self.mapping.len() < 50, "the mapping explodes")
     }
 }
@@ -148,6 +149,12 @@ fn bulk(body: &str, held: &mut Held) -> Checked<Reply> {
         require(id.len() <= 512 && action["create"]["_index"].is_string(), "an id or an index")?;
         document["@timestamp"].as_str().ok_or("no @timestamp")?.parse::<Timestamp>()?;
         held.map(String::new(), &document)?;
+        if document["event"]["kind"] == "enrichment" {
+            require(pairs.len() == 1, "shards may map the other items first")?;
+            let status = if held.ids.insert(id.to_owned()) { 201 } else { 409 };
+            items.push(json!({"create": {"_id": id, "status": status}}));
+            continue;
+        }
         let line = document["event"]["original"].as_str().ok_or("no event.original")?;
         let status = match held.item_statuses.pop() {
             Some(status) if status != 201 => status,

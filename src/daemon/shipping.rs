@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, Sender, bounded};
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::Daemon;
 use crate::audit::Identity;
@@ -17,6 +17,8 @@ use crate::threads;
 
 /// How long stopping and purging wait for the last events to go out.
 const LAST_EVENTS_WAIT: Duration = Duration::from_secs(10);
+const SILENCE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Shipping {
     shipper: Shipper,
@@ -58,10 +60,16 @@ impl Shipping {
         }
     }
 
-    /// Gives the events of stopping a moment to go out. The next start sends what is left.
+    /// Gives the events of stopping a moment to go out. The store is locked meanwhile, so a
+    /// collector that does not answer is not waited for.
     pub fn finish(&self) {
-        if !self.is_failing() && self.stop.try_send(()).is_ok() {
-            let _ = self.ended.recv_timeout(LAST_EVENTS_WAIT);
+        let (began, _) = (Instant::now(), self.stop.try_send(()));
+        while self.ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+            if self.is_failing() || self.shipper.stalled_for() > SILENCE {
+                return tracing::warn!("shipping: nothing gets through; the next start goes on");
+            } else if began.elapsed() > LAST_EVENTS_WAIT {
+                return tracing::warn!("shipping: not all is sent; the next start goes on");
+            }
         }
     }
 
@@ -99,7 +107,7 @@ impl Daemon {
                 let hint = format!("run `wardfs -w {id} destroy --purge` once they have");
                 return Err(Error::new(Reason::RemoteFailed, cause).hint(hint));
             }
-            std::thread::sleep(Duration::from_millis(50));
+            std::thread::sleep(POLL);
         }
         Ok(())
     }

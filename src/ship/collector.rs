@@ -10,13 +10,12 @@ use std::time::Duration;
 use reqwest::{StatusCode, Url};
 
 use super::Sink;
-use super::batch::{Entry, Part, describe};
+use super::batch::{Entry, Part};
 use super::headers::Headers;
 use super::http::{Backoff, Endpoint};
 use super::protocol::{Answer, Fate, Protocol};
 use super::report::Reporter;
 use crate::error::{Error, Reason, Result};
-use crate::text::count;
 
 /// Under the 1 MiB that proxies commonly allow. A larger event goes alone.
 const REQUEST_BYTES: usize = 900 << 10;
@@ -24,6 +23,12 @@ const FEWEST_REQUEST_BYTES: usize = 16 << 10;
 
 /// The detail of an error that says how long the collector wants to be left alone.
 pub const RETRY_AFTER: &str = "retry_after_seconds";
+
+const CHECK_SETTINGS: &str =
+    "check the URL, the headers and the collector's settings; trying again loses nothing";
+
+/// With the reply's status and `Retry-After`.
+type Heard = (Answer, Option<StatusCode>, Option<Duration>);
 
 pub struct Collector {
     protocol: Box<dyn Protocol>,
@@ -59,28 +64,23 @@ impl Collector {
         let (mut request, mut bytes) = (Vec::new(), 0);
         for entry in entries {
             if bytes + entry.text.len() > self.request_bytes.load(Relaxed) {
-                self.send(std::mem::take(&mut request), reporter)?;
+                self.send(std::mem::take(&mut request), self.patience, reporter)?;
                 bytes = 0;
             }
             bytes += entry.text.len();
             request.push(entry);
         }
-        self.send(request, reporter)
+        self.send(request, self.patience, reporter)
     }
 
-    fn send(&self, mut entries: Vec<Entry>, reporter: &Reporter) -> Result<()> {
+    fn send(&self, mut entries: Vec<Entry>, patience: Duration, reporter: &Reporter) -> Result<()> {
         let (mut backoff, mut has_warned) = (Backoff::new(), false);
+        reporter.note_request();
         while !entries.is_empty() {
             let (answer, status, retry_after) = self.ask(&entries)?;
             let why = match answer {
                 Answer::Taken { rejected, remark } => {
-                    self.note_remark(
-                        &entries,
-                        rejected.min(entries.len() as u64),
-                        &remark,
-                        reporter,
-                    );
-                    note_taken(&entries, reporter);
+                    reporter.note_taken(&entries, rejected, &self.endpoint.quote(&remark));
                     break;
                 }
                 Answer::Refused(why) => return self.narrow(entries, &why, reporter),
@@ -99,14 +99,13 @@ impl Collector {
                     why
                 }
                 Answer::Busy(why) => why,
-                Answer::Failed(why) => {
-                    return self.give_up(entries, self.failure(&why, hint(status)), reporter);
-                }
+                // One failure is too little to blame on an event's size.
+                Answer::Failed(why) if is_huge(&entries) => why,
+                Answer::Failed(why) => return Err(self.failure(&why, hint(status))),
             };
             let pause = backoff.next_pause(retry_after);
-            if backoff.elapsed() + pause > self.patience {
-                let mut error = self
-                    .failure(&why, "check that the collector is up and its certificate trusted; trying again loses nothing");
+            if backoff.elapsed() + pause > patience {
+                let mut error = self.failure(&why, hint(status));
                 if let Some(wait) = retry_after {
                     error = error.detail(RETRY_AFTER, wait.as_secs_f64().ceil() as u64);
                 }
@@ -122,21 +121,35 @@ impl Collector {
         Ok(())
     }
 
-    fn ask(&self, entries: &[Entry]) -> Result<(Answer, Option<StatusCode>, Option<Duration>)> {
+    fn ask(&self, entries: &[Entry]) -> Result<Heard> {
+        if let Some(preface) = self.protocol.preface(entries) {
+            let (answer, status, retry_after) = self.post(preface, &entries[..1]);
+            if let Some(obstacle) = answer.obstacle() {
+                return Ok((obstacle, status, retry_after));
+            }
+        }
         let bytes = entries.iter().map(|entry| entry.text.len()).sum::<usize>();
         let mut body = Vec::with_capacity(bytes + bytes / 8);
         self.protocol.write_body(&mut body, entries)?;
+        Ok(self.post(body, entries))
+    }
+
+    fn post(&self, body: Vec<u8>, entries: &[Entry]) -> Heard {
+        let bytes = body.len();
         let reply = match self.endpoint.post(self.protocol.content_type(), body) {
             Ok(reply) => reply,
-            Err(why) => return Ok((Answer::Busy(format!("no answer: {why}")), None, None)),
+            Err(why) => return (Answer::Busy(format!("no answer: {why}")), None, None),
         };
         let answer = if reply.status == StatusCode::PAYLOAD_TOO_LARGE {
             self.request_bytes.fetch_min(FEWEST_REQUEST_BYTES.max(bytes / 2), Relaxed);
             Answer::Refused(reply.complaint())
+        } else if reply.status == StatusCode::FORBIDDEN && reply.is_page() {
+            // A firewall refuses a request for words in it, such as a path or a command.
+            Answer::Refused(reply.complaint())
         } else {
             self.protocol.judge(&reply, entries)
         };
-        Ok((answer, Some(reply.status), reply.retry_after))
+        (answer, Some(reply.status), reply.retry_after)
     }
 
     /// Leaves the entries that are to be tried again, and says why.
@@ -157,7 +170,7 @@ impl Collector {
                 }
             }
         }
-        note_taken(&taken, reporter);
+        reporter.note_taken(&taken, 0, "");
         self.send_all(refused, reporter).map(|()| last_why)
     }
 
@@ -172,41 +185,21 @@ impl Collector {
     }
 
     /// Some collectors answer an event that is too large with a 429, a 500 or by hanging up.
-    fn give_up(&self, entries: Vec<Entry>, error: Error, reporter: &Reporter) -> Result<()> {
-        match &entries[..] {
-            [huge] if huge.text.len() > REQUEST_BYTES && !error.has_detail(RETRY_AFTER) => {
-                let mut entries = entries;
-                entries
-                    .iter_mut()
-                    .try_for_each(|it| it.abridge(self, error.cause().into()).map(drop))?;
-                // Only an answer at once shows that the collector was up all along.
-                match self.ask(&entries)?.0 {
-                    Answer::Taken { rejected: 0, .. } => {
-                        note_taken(&entries, reporter);
-                        Ok(())
-                    }
-                    _ => Err(error),
-                }
-            }
-            _ => Err(error),
+    fn give_up(&self, mut entries: Vec<Entry>, error: Error, reporter: &Reporter) -> Result<()> {
+        if !is_huge(&entries)
+            || error.has_detail(RETRY_AFTER)
+            || !entries[0].abridge(self, error.cause().into())?
+        {
+            return Err(error);
         }
+        // Only an answer at once shows that the collector was up all along.
+        self.send(entries, Duration::ZERO, reporter).map_err(|_| error)
     }
 
     fn abridged(&self, mut entry: Entry, why: &str) -> Result<Entry> {
         match entry.abridge(self, Arc::from(self.endpoint.quote(why)))? {
             true => Ok(entry),
-            false => Err(self.failure(why, hint(None))),
-        }
-    }
-
-    fn note_remark(&self, entries: &[Entry], rejected: u64, remark: &str, reporter: &Reporter) {
-        let remark = self.endpoint.quote(remark);
-        if rejected > 0 {
-            reporter.tally().rejected += rejected;
-            let (lost, among) = (count(rejected, "record"), describe(entries));
-            reporter.warn(format_args!("the collector rejected {lost} among {among}: {remark}"));
-        } else if !remark.is_empty() {
-            reporter.warn(format_args!("the collector remarks: {remark}"));
+            false => Err(self.failure(why, CHECK_SETTINGS)),
         }
     }
 
@@ -221,8 +214,15 @@ fn hint(status: Option<StatusCode>) -> &'static str {
             "check the credentials in the file of headers, and what they allow"
         }
         Some(300..=399) => "redirects are not followed, so give the collector's final URL",
-        _ => "check the URL and the collector's settings; trying again loses nothing",
+        None | Some(429 | 500..) => {
+            "check that the collector is up and its certificate trusted; trying again loses nothing"
+        }
+        _ => CHECK_SETTINGS,
     }
+}
+
+fn is_huge(entries: &[Entry]) -> bool {
+    matches!(entries, [entry] if entry.text.len() > REQUEST_BYTES)
 }
 
 /// Marks the events before a time, or else all. False if none was left to mark.
@@ -231,22 +231,4 @@ fn mark_late(entries: &mut [Entry], before: i64) -> bool {
         let events = entries.iter_mut().filter(|it| it.stored().is_some() && !it.is_late);
         events.filter(|it| it.micros() < before).map(|it| it.is_late = true).count() > 0
     })
-}
-
-fn note_taken(entries: &[Entry], reporter: &Reporter) {
-    let abridged = || entries.iter().filter(|entry| entry.abridged.is_some());
-    if let Some(why) = abridged().find_map(|entry| entry.abridged.as_ref()) {
-        let events = describe(abridged());
-        reporter.warn(format_args!("the collector took {events} only abridged, after {why}"));
-    }
-    let late = || entries.iter().filter(|entry| entry.is_late);
-    if late().next().is_some() {
-        let events = describe(late());
-        reporter.warn(format_args!("the collector took {events} only under the present time"));
-    }
-    let (events, mut tally) = (entries.iter().filter_map(Entry::stored).count(), reporter.tally());
-    tally.events += events as u64;
-    tally.checkpoints += (entries.len() - events) as u64;
-    tally.abridged += abridged().count() as u64;
-    tally.late += late().count() as u64;
 }

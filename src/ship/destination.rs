@@ -51,7 +51,7 @@ impl Destination {
             scheme => {
                 let (named, scheme) = scheme.split_once('+').unwrap_or(("", scheme));
                 let (protocol, url) = collector(named, &format!("{scheme}://{rest}"))?;
-                let headers = Headers::parse(headers.unwrap_or_default())?;
+                let headers = headers.map(Headers::parse).transpose()?.unwrap_or_default();
                 Place::Collector { protocol, url, headers }
             }
         };

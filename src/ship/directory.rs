@@ -80,6 +80,10 @@ impl Sink for Directory {
         last.map(Some).context(|| RawPath::from(&path))
     }
 
+    fn has_lost_checkpoint(&self, workspace: &Identity) -> bool {
+        !self.file(workspace, "checkpoint").exists()
+    }
+
     fn deliver(&self, parts: Vec<Part>, reporter: &Reporter) -> Result<()> {
         // A mount may have come since the start.
         check_place(&self.0)?;
@@ -103,15 +107,24 @@ fn mend(file: &File) -> Result<Head> {
         let start = line_start(file, end - 1)?;
         let mut line = vec![0; (end - start) as usize];
         file.read_exact_at(&mut line, start)?;
-        last = head_of(&line).ok_or_else(|| {
-            Error::new(Reason::Damaged, "its last line is no event")
-                .hint("move the file away, and it is written anew")
-        })?;
+        last = head_of(&line).ok_or_else(foreign)?;
     }
     if end < length {
+        let next = format!(r#"{{"seq":{},"#, last.seq.saturating_add(1));
+        let mut torn = vec![0; (length - end).min(next.len() as u64) as usize];
+        file.read_exact_at(&mut torn, end)?;
+        // A power cut can leave zeros.
+        if !torn.iter().zip(next.bytes()).all(|(&found, due)| found == due || found == 0) {
+            return Err(foreign());
+        }
         file.set_len(end)?;
     }
     Ok(last)
+}
+
+fn foreign() -> Error {
+    Error::new(Reason::Damaged, "its last line is no event")
+        .hint("move the file away, and it is written anew")
 }
 
 fn head_of(line: &[u8]) -> Option<Head> {

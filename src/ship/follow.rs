@@ -12,7 +12,7 @@ use super::{Chain, Shipper};
 use crate::audit::Identity;
 use crate::error::{Error, Result};
 use crate::store::catalog::{self, Phase};
-use crate::store::{TreeId, open_for_reading};
+use crate::store::open_for_reading;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ const RETRY_STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Every workspace that has a record.
 pub fn chains(db: &Connection) -> Result<Vec<Chain>> {
     let mut chains = Vec::new();
-    catalog::for_each_head(db, None, |_, [id, name], _, head| {
+    catalog::for_each_head(db, None, |[id, name], _, head| {
         chains.push(Chain { identity: Identity { id: id.into(), name: name.into() }, head });
     })?;
     Ok(chains)
@@ -43,9 +43,10 @@ pub struct Follower<'a> {
     only: Option<String>,
     data_version: Option<i64>,
     looks: u64,
-    seen: HashMap<TreeId, Seen>,
+    /// By id, which a workspace keeps when it is destroyed and pulled again.
+    seen: HashMap<String, Seen>,
     /// Those with something to send, and when to try.
-    due: BTreeMap<TreeId, Instant>,
+    due: BTreeMap<String, Instant>,
     pause: Duration,
     /// While rounds fail.
     backoff: Option<Backoff>,
@@ -105,18 +106,21 @@ impl<'a> Follower<'a> {
             return Ok(());
         }
         let (began, look) = (Instant::now(), self.looks + 1);
-        catalog::for_each_head(&self.db, self.only.as_deref(), |tree, [id, name], phase, head| {
-            match self.seen.get_mut(&tree) {
-                Some(seen) if seen.chain.head == head => seen.look = look,
+        catalog::for_each_head(
+            &self.db,
+            self.only.as_deref(),
+            |[id, name], phase, head| match self.seen.get_mut(id) {
+                Some(seen) if seen.chain.head == head => (seen.phase, seen.look) = (phase, look),
                 _ => {
                     let identity = Identity { id: id.into(), name: name.into() };
-                    self.seen.insert(tree, Seen { chain: Chain { identity, head }, phase, look });
-                    self.due.entry(tree).or_insert(began);
+                    self.seen
+                        .insert(id.into(), Seen { chain: Chain { identity, head }, phase, look });
+                    self.due.entry(id.into()).or_insert(began);
                 }
-            }
-        })?;
-        for (tree, Seen { chain, phase, .. }) in self.seen.extract_if(|_, seen| seen.look != look) {
-            self.due.remove(&tree);
+            },
+        )?;
+        for (id, Seen { chain, phase, .. }) in self.seen.extract_if(|_, seen| seen.look != look) {
+            self.due.remove(&id);
             if phase.has_files() || !self.shipper.has_shipped(&chain).unwrap_or(false) {
                 self.shipper.reporter.tally().purged += 1;
                 let name = chain.identity.name;
@@ -132,18 +136,18 @@ impl<'a> Follower<'a> {
     fn ship_due(&mut self) -> Result<()> {
         let now = Instant::now();
         let due = self.due.iter().filter(|(_, time)| **time <= now);
-        let (trees, chains): (Vec<TreeId>, Vec<Chain>) =
-            due.filter_map(|(tree, _)| Some((*tree, self.seen.get(tree)?.chain.clone()))).unzip();
+        let chains =
+            Vec::from_iter(due.filter_map(|(id, _)| Some(self.seen.get(id)?.chain.clone())));
         if chains.is_empty() {
             return Ok(());
         }
-        let stuck = HashMap::from_iter(self.shipper.ship(&chains)?);
-        for (tree, chain) in trees.into_iter().zip(chains) {
-            self.due.remove(&tree);
-            if let Some(error) = stuck.get(&chain.identity.id) {
-                self.shipper.reporter.warn(error);
-                self.due.insert(tree, now + RETRY_STUCK_AFTER);
-            }
+        let stuck = self.shipper.ship(&chains)?;
+        for chain in chains {
+            self.due.remove(&chain.identity.id);
+        }
+        for (id, error) in stuck {
+            self.shipper.reporter.warn(error);
+            self.due.insert(id, now + RETRY_STUCK_AFTER);
         }
         Ok(())
     }

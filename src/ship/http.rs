@@ -35,6 +35,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// No collector answers in HTML, so something in front of it has.
+    pub fn is_page(&self) -> bool {
+        self.body.trim_start().starts_with('<')
+    }
+
     pub fn complaint(&self) -> String {
         match self.body.trim() {
             body if body.is_empty() || self.status.is_redirection() => self.status.to_string(),

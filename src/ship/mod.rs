@@ -51,6 +51,10 @@ trait Sink: Send + Sync {
         Ok(None)
     }
 
+    fn has_lost_checkpoint(&self, _: &Identity) -> bool {
+        false
+    }
+
     /// Returns once each entry has arrived, or has been reported.
     fn deliver(&self, parts: Vec<Part>, reporter: &Reporter) -> Result<()>;
 }
@@ -93,6 +97,11 @@ impl Shipper {
 
     pub fn take_tally(&self) -> Tally {
         std::mem::take(&mut self.reporter.tally())
+    }
+
+    /// How long the collector has been asked without taking anything.
+    pub fn stalled_for(&self) -> Duration {
+        self.reporter.stalled_for()
     }
 
     pub fn has_shipped(&self, chain: &Chain) -> Result<bool> {
@@ -148,7 +157,8 @@ impl Shipper {
         let Chain { identity, head } = chain;
         let position = self.sink.position(identity)?;
         let mut after = position.unwrap_or(cursor);
-        if head.seq == 0 || (after, cursor) == (*head, *head) {
+        let is_done = (after, cursor) == (*head, *head) && !self.sink.has_lost_checkpoint(identity);
+        if head.seq == 0 || is_done {
             return Ok(());
         }
         let reader = Reader::open(&self.home.audit_db(&identity.id))?;

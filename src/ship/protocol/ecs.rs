@@ -4,21 +4,20 @@
 //! a field to the index's mapping or change one's type.
 
 use std::io;
-use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use regex::Regex;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::Entry;
-use crate::audit::{ContentId, Event, Linked, Outcome, kind};
+use crate::audit::{ContentId, Event, Linked, Outcome, Stored, kind};
 use crate::ship::batch::Subject;
 
 #[derive(Serialize)]
 struct Document<'a> {
     #[serde(rename = "@timestamp")]
     timestamp: Timestamp,
-    message: Text<'a>,
+    message: &'a str,
     ecs: Versioned,
     event: What<'a>,
     wardfs: Own<'a>,
@@ -40,7 +39,7 @@ struct What<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     category: Option<[&'static str; 1]>,
     r#type: [&'static str; 1],
-    action: Text<'a>,
+    action: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
     sequence: u64,
@@ -50,16 +49,16 @@ struct What<'a> {
 
 #[derive(Default, Serialize)]
 struct Own<'a> {
-    workspace: Text<'a>,
-    workspace_id: Text<'a>,
+    workspace: &'a str,
+    workspace_id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    task_id: Option<Text<'a>>,
+    task_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     step: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    to: Option<Text<'a>>,
+    to: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -73,9 +72,9 @@ struct Who<'a> {
 struct Process<'a> {
     pid: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    executable: Option<Text<'a>>,
+    executable: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    command_line: Option<Text<'a>>,
+    command_line: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -87,19 +86,19 @@ struct GenAi<'a> {
 
 #[derive(Serialize)]
 struct Tool<'a> {
-    name: Text<'a>,
+    name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     call: Option<Id<'a>>,
 }
 
 #[derive(Serialize)]
 struct Id<'a> {
-    id: Text<'a>,
+    id: &'a str,
 }
 
 #[derive(Serialize)]
 struct File<'a> {
-    path: Text<'a>,
+    path: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     size: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,24 +110,41 @@ struct Digest {
     sha256: String,
 }
 
-/// An index without a mapping types a field by its first value. A task called `2027-01-04` would
-/// make the field a date and have every later task refused, so a space goes after it.
-#[derive(Default)]
-struct Text<'a>(&'a str);
+/// A document with plain words in each field that holds a user's text.
+pub fn sample() -> Value {
+    let text = "wardfs";
+    json!({
+        "@timestamp": Timestamp::now(),
+        "message": "the fields of wardfs that hold text",
+        "event": {"kind": "enrichment", "action": text},
+        "wardfs": {"workspace": text, "task_id": text, "to": text},
+        "process": {"executable": text, "command_line": text},
+        "gen_ai": {"agent": {"id": text}, "tool": {"name": text, "call": {"id": text}}},
+        "file": {"path": text},
+    })
+}
 
-impl Serialize for Text<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        static DATE: LazyLock<Result<Regex, regex::Error>> =
-            LazyLock::new(|| Regex::new("^[+-]?[0-9]{4,}([-/][0-9]{1,2}){0,2}([TZ +-].*)?$"));
-        let is_date = self.0.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-')
-            && self.0.parse::<u64>().is_err()
-            && DATE.as_ref().is_ok_and(|date| date.is_match(self.0));
-        if is_date {
-            serializer.collect_str(&format_args!("{} ", self.0))
-        } else {
-            self.0.serialize(serializer)
-        }
-    }
+/// Whether one of the fields of [`sample`] begins like a year.
+pub fn may_hold_date(entry: &Entry) -> bool {
+    let has_year = |text: &[u8]| {
+        let unsigned = text.strip_prefix(b"+").or(text.strip_prefix(b"-")).unwrap_or(text);
+        unsigned.first_chunk::<4>().is_some_and(|year| year.iter().all(u8::is_ascii_digit))
+    };
+    let event_has_year = |Stored { linked: Linked { event, origin, .. }, .. }: &Stored| {
+        let (actor, payload) = (&origin.actor, &event.payload);
+        let texts = [
+            Some(&*event.kind),
+            origin.task_id.as_deref(),
+            Some(&*actor.agent),
+            actor.exe.as_deref(),
+            actor.command.as_deref(),
+            payload.text("tool"),
+            payload.text("call_id"),
+        ];
+        texts.into_iter().flatten().any(|text| has_year(text.as_bytes()))
+            || payload.path.iter().chain(&payload.to).any(|path| has_year(&path.0))
+    };
+    has_year(entry.workspace.name.as_bytes()) || entry.stored().is_some_and(event_has_year)
 }
 
 /// The `event.type` of an operation on a file.
@@ -143,10 +159,10 @@ fn file_type(event: &Event) -> Option<&'static str> {
 }
 
 pub fn write_document(out: &mut Vec<u8>, entry: &Entry, line: &str) -> io::Result<()> {
-    let (workspace, workspace_id) = (Text(&entry.workspace.name), Text(&entry.workspace.id));
+    let (workspace, workspace_id) = (&entry.workspace.name, &entry.workspace.id);
     let mut document = Document {
         timestamp: Timestamp::from_microsecond(entry.micros()).unwrap_or_default(),
-        message: Text("checkpoint"),
+        message: "checkpoint",
         ecs: Versioned { version: "9.1.0" },
         event: What { module: "wardfs", r#type: ["info"], original: line, ..What::default() },
         wardfs: Own { workspace, workspace_id, ..Own::default() },
@@ -156,7 +172,7 @@ pub fn write_document(out: &mut Vec<u8>, entry: &Entry, line: &str) -> io::Resul
     let Linked { event, origin, hash } = match &entry.subject {
         Subject::Event(stored) => &stored.linked,
         Subject::Checkpoint(head) => {
-            let (action, sequence, hash) = (Text("checkpoint"), head.seq, &*head.hash);
+            let (action, sequence, hash) = ("checkpoint", head.seq, &*head.hash);
             document.event = What { kind: "state", action, sequence, hash, ..document.event };
             return Ok(serde_json::to_writer(out, &document)?);
         }
@@ -165,12 +181,12 @@ pub fn write_document(out: &mut Vec<u8>, entry: &Entry, line: &str) -> io::Resul
     let [path, to] = [&payload.path, &payload.to].map(|it| it.as_ref().map(|it| it.encoded()));
     let message = [&event.kind, " ", path.as_deref().unwrap_or_default()].concat();
     let (hash, uid) = (hex::encode(hash), actor.uid.to_string());
-    document.message = Text(message.trim_end());
+    document.message = message.trim_end();
     document.event = What {
         kind: "event",
         category: file_type.map(|_| ["file"]),
         r#type: [file_type.unwrap_or("info")],
-        action: Text(&event.kind),
+        action: &event.kind,
         outcome: Some(if event.outcome == Outcome::Ok { "success" } else { "failure" }),
         sequence: event.seq,
         hash: &hash,
@@ -178,21 +194,21 @@ pub fn write_document(out: &mut Vec<u8>, entry: &Entry, line: &str) -> io::Resul
     };
     document.wardfs = Own {
         outcome: Some(event.outcome.name()),
-        task_id: origin.task_id.as_deref().map(Text),
+        task_id: origin.task_id.as_deref(),
         step: origin.step.and_then(|step| step.try_into().ok()),
-        to: to.as_deref().map(Text),
+        to: to.as_deref(),
         ..document.wardfs
     };
-    let call = payload.text("call_id").map(|id| Id { id: Text(id) });
-    let tool = payload.text("tool").map(|name| Tool { name: Text(name), call });
-    let [executable, command_line] = [&actor.exe, &actor.command].map(|it| it.as_deref().map(Text));
+    let call = payload.text("call_id").map(|id| Id { id });
+    let tool = payload.text("tool").map(|name| Tool { name, call });
+    let [executable, command_line] = [&actor.exe, &actor.command].map(|it| it.as_deref());
     document.who = Some(Who {
         process: Process { pid: actor.pid, executable, command_line },
-        user: Id { id: Text(&uid) },
-        gen_ai: GenAi { agent: Id { id: Text(&actor.agent) }, tool },
+        user: Id { id: &uid },
+        gen_ai: GenAi { agent: Id { id: &actor.agent }, tool },
     });
     document.file = path.as_deref().map(|path| File {
-        path: Text(path),
+        path,
         size: payload.number("size").and_then(|size| size.try_into().ok()),
         hash: match payload.content {
             Some(ContentId::Sha256(hash)) => Some(Digest { sha256: hex::encode(hash) }),

@@ -14,16 +14,29 @@ pub struct Elasticsearch {
     pub has_index: bool,
 }
 
+impl Elasticsearch {
+    fn action(&self, id: &str) -> String {
+        let index = if self.has_index { "" } else { DEFAULT_INDEX };
+        [r#"{"create":{"#, index, r#""_id":""#, id, "\"}}\n"].concat()
+    }
+}
+
 impl Protocol for Elasticsearch {
     fn content_type(&self) -> &'static str {
         "application/x-ndjson"
     }
 
     fn encode(&self, out: &mut Vec<u8>, entry: &Entry, line: &str) -> io::Result<()> {
-        let index = if self.has_index { "" } else { DEFAULT_INDEX };
-        writeln!(out, r#"{{"create":{{{index}"_id":"{}"}}}}"#, entry.id())?;
+        out.write_all(self.action(&entry.id()).as_bytes())?;
         ecs::write_document(out, entry, line)?;
         out.write_all(b"\n")
+    }
+
+    /// An index without a mapping types a field by its first value. A task called `2027-01-04` would
+    /// make the field a date, and have every later task refused.
+    fn preface(&self, entries: &[Entry]) -> Option<Vec<u8>> {
+        let body = || format!("{}{}\n", self.action("wardfs-fields"), ecs::sample()).into_bytes();
+        entries.iter().any(ecs::may_hold_date).then(body)
     }
 
     fn write_body(&self, out: &mut Vec<u8>, entries: &[Entry]) -> io::Result<()> {

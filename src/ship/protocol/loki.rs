@@ -71,7 +71,7 @@ impl Protocol for Loki {
 
     fn judge(&self, reply: &Reply, entries: &[Entry]) -> Answer {
         match reply.status.as_u16() {
-            200 | 204 if !reply.body.trim_start().starts_with('<') => Answer::TAKEN,
+            200 | 204 if reply.body.trim().is_empty() => Answer::TAKEN,
             BLOCKED | 408 | 429 | 500.. => Answer::Busy(reply.complaint()),
             200..300 => Answer::foreign(reply, "Loki"),
             400 => refusal(reply, entries),

@@ -22,6 +22,11 @@ pub trait Protocol: Send + Sync {
     /// Writes an entry's share of a request, given its JSON.
     fn encode(&self, out: &mut Vec<u8>, entry: &Entry, line: &str) -> io::Result<()>;
 
+    /// The body of a request, of one item, that must succeed before these entries are sent.
+    fn preface(&self, _: &[Entry]) -> Option<Vec<u8>> {
+        None
+    }
+
     fn write_body(&self, out: &mut Vec<u8>, entries: &[Entry]) -> io::Result<()>;
 
     fn judge(&self, reply: &Reply, entries: &[Entry]) -> Answer;
@@ -44,6 +49,18 @@ pub enum Answer {
 
 impl Answer {
     const TAKEN: Self = Self::Taken { rejected: 0, remark: String::new() };
+
+    /// What it says of the collector, and so of any other request.
+    pub fn obstacle(self) -> Option<Self> {
+        match self {
+            Self::Busy(_) | Self::Failed(_) => Some(self),
+            Self::Each(fates) => fates.into_iter().find_map(|fate| match fate {
+                Fate::Busy(why) => Some(Self::Busy(why)),
+                _ => None,
+            }),
+            _ => None,
+        }
+    }
 
     /// A login page, say, has the status of success too.
     fn foreign(reply: &Reply, protocol: &str) -> Self {

@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Answer, Entry, Protocol, Reply, nanos, write_list};
 use crate::audit::{Linked, Outcome};
@@ -103,18 +102,17 @@ impl Protocol for Otlp {
 }
 
 fn success(body: &str) -> Option<Answer> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Response {
-        #[serde(default, alias = "partial_success")]
-        partial_success: Value,
+    let response = serde_json::from_str::<Map<_, _>>(body).ok()?;
+    if response.is_empty() {
+        return Some(Answer::TAKEN);
     }
-    let partial = serde_json::from_str::<Response>(body).ok()?.partial_success;
     // Some servers answer with the fields' original names.
+    let partial = response.get("partialSuccess").or(response.get("partial_success"))?;
     let member = |names: [&str; 2]| names.into_iter().find_map(|name| partial.get(name));
     let rejected = match member(["rejectedLogRecords", "rejected_log_records"]) {
+        None | Some(Value::Null) => 0,
         Some(Value::String(digits)) => digits.parse().ok()?,
-        number => number.and_then(Value::as_u64).unwrap_or(0),
+        Some(number) => number.as_u64()?,
     };
     let remark = member(["errorMessage", "error_message"]).and_then(Value::as_str);
     Some(Answer::Taken { rejected, remark: remark.unwrap_or_default().to_owned() })

@@ -57,17 +57,17 @@ pub fn up_to(db: &Connection, phase: Phase) -> Result<Vec<Listed>> {
 pub fn for_each_head(
     db: &Connection,
     only: Option<&str>,
-    mut visit: impl FnMut(TreeId, [&str; 2], Phase, Head),
+    mut visit: impl FnMut([&str; 2], Phase, Head),
 ) -> Result<()> {
     let which = if only.is_some() { "id = ?" } else { "? IS NULL" };
     let mut query = db.prepare_cached(&format!(
-        "SELECT tree, id, name, phase, tip FROM workspaces WHERE {which} AND +phase <= 2 AND ready"
+        "SELECT id, name, phase, tip FROM workspaces WHERE {which} AND +phase <= 2 AND ready"
     ))?;
     let mut rows = query.query([only])?;
     while let Some(row) = rows.next()? {
         let text = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_str()?);
-        let phase = Phase::ALL.get(row.get::<_, usize>(3)?).copied().unwrap_or(Phase::Destroyed);
-        visit(TreeId(row.get(0)?), [text(1)?, text(2)?], phase, from_blob::<Tip>(row, 4)?.head);
+        let phase = Phase::ALL.get(row.get::<_, usize>(2)?).copied().unwrap_or(Phase::Destroyed);
+        visit([text(0)?, text(1)?], phase, from_blob::<Tip>(row, 3)?.head);
     }
     Ok(())
 }
