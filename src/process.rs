@@ -152,6 +152,14 @@ impl ThreadStat {
         File::open(format!("/proc/{thread}/task/{thread}/stat")).ok().map(Self)
     }
 
+    /// Whether it is running, or waits for nothing but a core.
+    pub fn is_runnable(&self) -> bool {
+        let mut line = [0; 64];
+        // The state follows the thread's name, which is in brackets.
+        self.0.read_at(&mut line, 0).is_ok()
+            && line.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" R"))
+    }
+
     /// The core that the thread last ran on.
     pub fn core(&self) -> Option<usize> {
         read_stat(&self.0, |_, field| field(39)).map(|core| core as usize)
@@ -191,5 +199,22 @@ impl Witness {
             }
             Self::Stat(file, known) => Stat::read(file).as_ref() == Some(known),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_running_thread_is_runnable_and_a_stopped_one_is_not() {
+        assert!(ThreadStat::open(nix::unistd::gettid().as_raw() as u32).unwrap().is_runnable());
+        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        let pid = nix::unistd::Pid::from_raw(child.id() as i32);
+        nix::sys::signal::kill(pid, nix::sys::signal::SIGSTOP).unwrap();
+        nix::sys::wait::waitpid(pid, Some(nix::sys::wait::WaitPidFlag::WUNTRACED)).unwrap();
+        let is_runnable = ThreadStat::open(child.id()).unwrap().is_runnable();
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert!(!is_runnable);
     }
 }

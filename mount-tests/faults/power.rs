@@ -45,10 +45,15 @@ fn a_cut_at_any_moment_leaves_an_earlier_state_with_all_that_was_synced() {
                 assert!(worked || is_cutting.load(Relaxed), "a failure before the cut");
                 worked && !is_cut.load(Relaxed)
             };
+            let mut synced = [0; 2];
             thread::scope(|scope| {
-                for worker in &mut workers {
+                for (worker, synced) in workers.iter_mut().zip(&mut synced) {
                     scope.spawn(|| {
                         while goes_on(worker.step(sync_every).is_ok()) {
+                            // ext4 can report success for an fsync that its shutdown has overtaken.
+                            if !is_cutting.load(Relaxed) {
+                                *synced = worker.synced;
+                            }
                             thread::sleep(Duration::from_micros(500));
                         }
                     });
@@ -63,8 +68,8 @@ fn a_cut_at_any_moment_leaves_an_earlier_state_with_all_that_was_synced() {
 
             println!("round {round}");
             let events = events_after(&ward, status.summary.head_seq);
-            for worker in workers {
-                let (times, synced) = (worker.acknowledged.clone(), worker.synced);
+            for (worker, synced) in workers.into_iter().zip(synced) {
+                let times = worker.acknowledged.clone();
                 let gone = times.get(worker.survivors(&events, synced)..).unwrap_or_default();
                 lost += gone.len();
                 oldest_lost =

@@ -1,16 +1,18 @@
 //! Says which process, in which step, is behind each of a mount's requests.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{self, Receiver, Sender};
+use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 use foldhash::HashMap;
 
 use super::Attribution;
 use crate::audit::Origin;
-use crate::process::{Witness, command, status_field, without_command};
+use crate::process::{ThreadStat, Witness, command, status_field, without_command};
 
 const WAIT_FOR_COMMAND: Duration = Duration::from_millis(10);
+/// How many times that wait is repeated for a reader that only lacks a core.
+const MOST_WAITS: usize = 100;
 /// A thread's id can pass to another process while its own lives on, but not this fast.
 const TRUST_FOR: Duration = Duration::from_secs(1);
 const MOST_KNOWN: usize = 64;
@@ -33,11 +35,18 @@ pub struct Processes {
     attribution: Arc<Attribution>,
     known: HashMap<u32, Known>,
     reader: Option<Sender<(u32, Sender<Command>)>>,
+    reader_id: Arc<OnceLock<u32>>,
 }
 
 impl Processes {
     pub fn new(agent: String, attribution: Arc<Attribution>) -> Self {
-        Self { agent, attribution, known: HashMap::default(), reader: None }
+        Self {
+            agent,
+            attribution,
+            known: HashMap::default(),
+            reader: None,
+            reader_id: Arc::default(),
+        }
     }
 
     /// Safe in a request's handler. `thread` is 0 for a caller in an unrelated PID namespace.
@@ -76,9 +85,9 @@ impl Processes {
         let pending = self.ask_for_command(pid);
         let epoch = self.attribution.epoch();
         let mut origin = self.attribution.trace(without_command(&self.agent, pid, uid), thread);
-        let (command, late) = match pending.recv_timeout(WAIT_FOR_COMMAND) {
-            Ok(command) => (command, None),
-            Err(_) => (None, Some(pending)),
+        let (command, late) = match self.await_command(&pending) {
+            Some(command) => (command, None),
+            None => (None, Some(pending)),
         };
         origin.actor.command = command;
         if self.attribution.has_moved(&origin) {
@@ -87,11 +96,25 @@ impl Processes {
         Known { origin: Arc::new(origin), witness, since: Instant::now(), epoch, late }
     }
 
+    /// Gives up on a reader that is blocked, as it may be waiting for this very request.
+    fn await_command(&self, pending: &Receiver<Command>) -> Option<Command> {
+        let is_runnable = |&thread| ThreadStat::open(thread).is_some_and(|it| it.is_runnable());
+        for _ in 0..MOST_WAITS {
+            match pending.recv_timeout(WAIT_FOR_COMMAND) {
+                Err(RecvTimeoutError::Timeout) if self.reader_id.get().is_none_or(is_runnable) => {}
+                answer => return answer.ok().or_else(|| pending.try_recv().ok()),
+            }
+        }
+        None
+    }
+
     fn ask_for_command(&mut self, pid: u32) -> Receiver<Command> {
         let reader = self.reader.get_or_insert_with(|| {
             let (reader, questions) = channel::bounded::<(u32, Sender<Command>)>(MOST_KNOWN);
             let (agent, attribution) = (self.agent.clone(), self.attribution.clone());
+            let id = self.reader_id.clone();
             let answer_all = move || {
+                id.get_or_init(|| nix::unistd::gettid().as_raw() as u32);
                 for (pid, to) in questions {
                     let command = command(pid);
                     attribution.recognise(&agent, pid);
