@@ -68,7 +68,7 @@ impl Headers {
 
 fn parse_line(line: &str) -> Option<(HeaderName, HeaderValue)> {
     let (name, value) = line.split_once(':')?;
-    let mut value = HeaderValue::from_str(value.trim()).ok()?;
+    let mut value = HeaderValue::from_bytes(value.trim().as_bytes()).ok()?;
     value.set_sensitive(true);
     Some((name.trim().parse().ok()?, value))
 }
