@@ -1,6 +1,7 @@
 //! `wardfs run`, tasks and agent sockets.
 
 mod confinement;
+mod hints;
 mod lifetime;
 mod socket;
 mod starting;

@@ -113,9 +113,12 @@ pub fn connect(home: &Home) -> Result<Client> {
     Client::connect_if_store_exists(home)?.ok_or_else(|| no_workspaces(home))
 }
 
+pub const HOW_TO_BEGIN: &str =
+    "`wardfs run -- CMD` in a project makes one, and so does `wardfs create --from DIR`";
+
 pub fn no_workspaces(home: &Home) -> Error {
     let cause = format!("there are no workspaces in {}", RawPath::from(home.dir()));
-    Error::new(Reason::UnknownWorkspace, cause).hint("make one with `wardfs create`")
+    Error::new(Reason::UnknownWorkspace, cause).hint(HOW_TO_BEGIN)
 }
 
 pub fn current_dir() -> Result<PathBuf> {

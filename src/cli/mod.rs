@@ -53,12 +53,13 @@ Examples:
   wardfs apply                           Keep the rest
 
   wardfs create demo --from ~/project    Import a directory
-  wardfs -w demo mount /tmp/demo         Mount it, and work there with any tool
+  wardfs -w demo mount /tmp/demo         Mount it on an empty directory, for any tool
   wardfs -w demo snapshot before         Name this moment
   wardfs -w demo diff before             See what has changed since
   wardfs -w demo rollback before         Bring it back, while the tools run
 
-The store is $WARDFS_HOME, else $XDG_DATA_HOME/wardfs, else ~/.local/share/wardfs.
+A workspace is a copy of a directory of yours, which is called its root. All are kept in the
+store: $WARDFS_HOME, else $XDG_DATA_HOME/wardfs, else ~/.local/share/wardfs.
 Exit status: 0 done, 1 a finding, 2 bad usage or configuration, 3 could not do it.";
 
 /// A filesystem for AI agents: enforced views, a tamper-evident record, snapshots and live rollback
@@ -150,6 +151,20 @@ mod tests {
     #[test]
     fn the_definition_is_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_public_argument_has_help() {
+        let mut commands = vec![Cli::command()];
+        commands[0].build();
+        while let Some(command) = commands.pop() {
+            for argument in command.get_arguments() {
+                let is_explained =
+                    argument.get_help().is_some() || !argument.get_possible_values().is_empty();
+                assert!(is_explained, "{} of {}", argument.get_id(), command.get_name());
+            }
+            commands.extend(command.get_subcommands().filter(|it| !it.is_hide_set()).cloned());
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-# Read by `wardfs create`. Remove the `# ` before a setting to use it.
+# Read before each task. Remove the `# ` before a setting to use it.
 #
 # Patterns are as in .gitignore: `./a` is `a` at the top, and a bare `a` is any file or
 # directory of that name. Put quotes around one that starts with `*` or `!`.
@@ -23,7 +23,7 @@ workspace:
     # These can be read but not changed. This file is read-only already.
     # read_only: [./docs, "!./docs/notes.md"]
 
-    # A change to these waits for `wardfs approve`.
+    # A change to these is refused until `wardfs approve` allows it.
     # ask: [./src/deploy]
 
     # With this list, whatever is not on it is read-only.

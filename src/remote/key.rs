@@ -59,7 +59,13 @@ impl Key {
             writeln!(file, "# public key: {public}\n{}", secret.expose_secret())?;
             file.sync_all()
         };
-        write().context(|| format!("cannot create {}", RawPath::from(path))).map(|()| public)
+        let written = write().map_err(|error: io::Error| match error.kind() {
+            io::ErrorKind::AlreadyExists => {
+                Error::from(error).hint("name a new file; a key is never replaced")
+            }
+            _ => error.into(),
+        });
+        written.context(|| format!("cannot create {}", RawPath::from(path))).map(|()| public)
     }
 
     pub fn read(path: &Path) -> Result<Self> {

@@ -26,6 +26,7 @@ Examples:
   wardfs blame drafts/quote.md
   wardfs blame drafts/quote.md --at before-send"))]
 pub struct Args {
+    /// A file in the workspace
     path: OsString,
 
     /// The file as it was then

@@ -13,7 +13,7 @@ use crate::error::Result;
 Each workspace is a directory with current/, base/, snapshots/, by-label/, by-date/ and log.jsonl.
 
 Examples:
-  wardfs browse /tmp/audit
+  mkdir /tmp/audit && wardfs browse /tmp/audit
   diff -r /tmp/audit/sales/by-label/before-send /tmp/audit/sales/current
   grep '\"outcome\":\"denied\"' /tmp/audit/*/log.jsonl
   wardfs unmount /tmp/audit")]

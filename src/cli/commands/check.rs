@@ -119,7 +119,10 @@ fn dry_run(args: &Args, context: &mut Context) -> Result<Vec<Verdict>> {
     for file in files.chain(args.files.is_empty().then_some(None)) {
         let loaded = declared::select(&Selection { name: None, from: None, file, cwd: &cwd });
         let loaded = loaded.map_err(|error| match error.reason() {
-            Reason::BadUsage if file.is_none() => error.hint("name a configuration file"),
+            Reason::BadUsage if file.is_none() => {
+                Error::new(Reason::BadUsage, "there is no wardfs.yaml here to check")
+                    .hint("name a configuration file, or write one with `wardfs init`")
+            }
             _ => error,
         })?;
         loaded.warnings.iter().try_for_each(|warning| context.out.warn(warning))?;

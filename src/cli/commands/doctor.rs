@@ -70,7 +70,7 @@ fn problem(error: Error) -> Finding {
 pub fn run(context: &mut Context) -> Result<Exit> {
     let home = context.home()?;
     let findings = [
-        ("fuse", mounts::check_fuse().and_then(|()| fine("this user can mount"))),
+        ("fuse", fuse()),
         ("allow_other", allow_other()),
         ("kernel", kernel()),
         ("namespaces", for_run(sandbox::check_namespaces(), "`run` can make its namespaces")),
@@ -97,6 +97,16 @@ fn print(out: &mut Output, Check { name, finding }: &Check) -> Result<()> {
     out.styled(style, pad(status, 9))?;
     out.line(format_args!("{name:13}{}", finding.message))?;
     finding.fix.iter().try_for_each(|fix| out.line(format_args!("{:22}fix: {fix}", "")))
+}
+
+fn fuse() -> Result<Finding> {
+    match mounts::check_fuse() {
+        Err(_) if sandbox::agent_socket().is_some() => Status::Note.with_fix(
+            "an agent's sandbox cannot mount, and need not",
+            "to check the machine, run `wardfs doctor` outside it",
+        ),
+        checked => checked.and_then(|()| fine("this user can mount")),
+    }
 }
 
 fn allow_other() -> Result<Finding> {
@@ -138,7 +148,7 @@ fn store(home: &Home) -> Result<Finding> {
     let path = RawPath::from(home.dir());
     client::check_location(home)?;
     if !client::store_exists(home)? {
-        return fine(format!("`wardfs create` will make it in {path}"));
+        return fine(format!("the first `run` or `create` will make it in {path}"));
     }
     let mode = fs::metadata(home.dir())?.mode() & 0o777;
     if mode & 0o077 == 0 {

@@ -47,7 +47,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     written.context(|| format!("cannot write {path}"))?;
     context.report(&json!({"path": path}), |out| {
         out.line(format_args!("Wrote {path}."))?;
-        out.note("Edit it, then run `wardfs create` in that directory.")
+        out.note("Edit it. The next `wardfs run` or `wardfs create` in that directory reads it.")
     })
 }
 

@@ -1,6 +1,7 @@
 //! `wardfs list`
 
 use crate::api::{List, Summary};
+use crate::cli::context::HOW_TO_BEGIN;
 use crate::cli::format::{or_dash, table};
 use crate::cli::{Context, Exit};
 use crate::client::Client;
@@ -20,7 +21,7 @@ pub fn run(Args { all }: Args, context: &mut Context) -> Result<Exit> {
     };
     context.report_list(&workspaces, |out| {
         if workspaces.is_empty() && out.is_terminal() {
-            out.note("There are no workspaces. Make one with `wardfs create`.")?;
+            out.note(format_args!("There are no workspaces. {HOW_TO_BEGIN}."))?;
         }
         if all {
             let row = |workspace: &Summary| {

@@ -13,6 +13,7 @@ use crate::path::RawPath;
 #[derive(clap::Args)]
 #[command(after_help = super::with_refs("\
 Examples:
+  mkdir /tmp/demo /tmp/then
   wardfs -w demo mount /tmp/demo --agent coder
   wardfs -w demo mount /tmp/then --at '1h ago'"))]
 pub struct Args {

@@ -56,8 +56,8 @@ pub fn run(Args { action, agent }: Args, context: &mut Context) -> Result<Exit> 
     }
 }
 
-/// What the task did, and the commands to go on with.
-pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
+/// What the task did, and the commands to go on with, if any.
+pub fn describe(summary: &TaskSummary, context: &Context) -> Vec<String> {
     let TaskSummary { workspace, task_id, results, .. } = summary;
     let ignored = match summary.ignored {
         0 => String::new(),
@@ -80,26 +80,39 @@ pub fn describe(summary: &TaskSummary, context: &Context) -> [String; 2] {
         None => what,
     };
     match summary.outcome {
-        Results::Destroyed => return [what, format!("See what it did with `{wardfs} log`.")],
+        Results::Destroyed => return vec![what, format!("See what it did with `{wardfs} log`.")],
         Results::Archived => {
-            return [what, format!("Review with `{wardfs} diff`, go on with `{wardfs} revive`.")];
+            return vec![
+                what,
+                format!("Review with `{wardfs} diff`, go on with `{wardfs} revive`."),
+            ];
         }
-        Results::Applied => return [what, format!("Take back with `{wardfs} apply --undo`.")],
+        Results::Applied => return vec![what, format!("Take back with `{wardfs} apply --undo`.")],
         Results::Kept | Results::Snapshot => {}
     }
-    let mut next = vec![format!("Review with `{wardfs} diff`")];
-    // Only the first spells a long command out.
-    let wardfs = if is_implied { "wardfs " } else { "" };
-    next.extend(
-        (summary.refusals > 0).then(|| format!("see refusals with `{wardfs}log --denied`")),
-    );
-    if !summary.approvals.is_empty() && asking.is_none() {
-        next.push(format!("decide what awaits approval with `{wardfs}approvals`"));
+    let has_changes = summary.before != summary.after;
+    let awaits_approval = !summary.approvals.is_empty() && asking.is_none();
+    // After a task that changed no file, `undo` could take back an earlier one.
+    let can_undo = summary.changed + summary.ignored > 0;
+    let offers = [
+        (has_changes, "review", "diff"),
+        (summary.refusals > 0, "see refusals", "log --denied"),
+        (awaits_approval, "decide what awaits approval", "approvals"),
+        (has_changes && summary.root.is_some(), "keep", "apply"),
+        (can_undo, "take back", "undo"),
+    ];
+    let mut next = Vec::new();
+    for (_, purpose, command) in offers.into_iter().filter(|(applies, ..)| *applies) {
+        // Only the first spells a long command out.
+        next.push(match is_implied || next.is_empty() {
+            true => format!("{purpose} with `{wardfs} {command}`"),
+            false => format!("{purpose} with `{command}`"),
+        });
     }
-    next.extend(summary.root.as_ref().map(|_| format!("keep with `{wardfs}apply`")));
-    next.extend(
-        summary.parent.as_ref().map(|it| format!("merge with `wardfs -w {it} merge {workspace}`")),
-    );
-    next.push(format!("take back with `{wardfs}undo`."));
-    [what, next.join(", ")]
+    let parent = summary.parent.as_ref().filter(|_| has_changes);
+    next.extend(parent.map(|it| format!("merge with `wardfs -w {it} merge {workspace}`")));
+    match next.join(", ").split_at_checked(1) {
+        Some((initial, rest)) => vec![what, format!("{}{rest}.", initial.to_uppercase())],
+        None => vec![what],
+    }
 }

@@ -4,7 +4,7 @@ mod choose;
 
 use std::ffi::OsString;
 
-use crate::api::{Apply, Unapply};
+use crate::api::{Apply, Merged, Unapply};
 use crate::cli::merging::{self, Flags, Words};
 use crate::cli::{Context, Exit};
 use crate::error::Result;
@@ -57,10 +57,11 @@ pub fn run(
     }
     let paths = paths.iter().map(RawPath::from).collect();
     let mut call = Apply { target, paths, ignored, prefer, dry_run, ..Apply::default() };
-    let merged = match !interactive || choose::narrow(&mut call, context)? {
-        true => context.call(call)?,
-        false => crate::api::Merged { dry_run, ..Default::default() },
-    };
+    if interactive && !choose::narrow(&mut call, context)? {
+        let nothing = Merged { dry_run, ..Merged::default() };
+        return context.report(&nothing, |out| out.note("Nothing was applied."));
+    }
+    let merged = context.call(call)?;
     let words = Words {
         verb: ["Applied", "apply"],
         object: " to the root",

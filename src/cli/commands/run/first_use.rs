@@ -128,6 +128,15 @@ pub fn find_or_create(
                 number += 1;
                 config.name = format!("{}-{number}", &stem[..stem.floor_char_boundary(48)]);
             }
+            Ok(other) => {
+                let name = &config.name;
+                let root =
+                    other.summary.root.map_or("no root".into(), |it| format!("the root {it}"));
+                let cause = format!("a workspace named {name} exists already, with {root}");
+                return Err(Error::new(Reason::WorkspaceExists, cause).hint(format!(
+                    "change or remove `name` in the configuration, or run `wardfs -w {name} destroy`"
+                )));
+            }
             Err(error)
                 if error.reason() == Reason::UnknownWorkspace
                     && since.elapsed() < WAIT_FOR_OTHER_IMPORT =>

@@ -120,7 +120,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
         (Ok(summary), _) => summary.reason.clone(),
         (Err(error), _) => Some(format!("the task could not be ended: {error}")),
     };
-    let complaint = complaint.map(|cause| Error::new(Reason::Stopped, cause));
+    let complaint = complaint.map(|cause| complain(cause, &finish));
     if let (Ok(summary), false) = (&summary, context.json) {
         verdict::tell_story(summary.contract.as_ref());
     }
@@ -144,8 +144,20 @@ pub fn run(args: Args, context: &mut Context) -> Result<Exit> {
     }))
 }
 
-fn closing(summary: &TaskSummary, context: &Context) -> [String; 2] {
-    task::describe(summary, context).map(|line| format!("wardfs: {line}"))
+fn closing(summary: &TaskSummary, context: &Context) -> Vec<String> {
+    task::describe(summary, context).iter().map(|line| format!("wardfs: {line}")).collect()
+}
+
+fn complain(cause: String, finish: &Finish) -> Error {
+    let complaint = Error::new(Reason::Stopped, cause);
+    match finish {
+        Finish::Unstartable(error) if error.kind() == ErrorKind::NotFound => complaint.hint(
+            "check its name and PATH; if the sandbox leaves its directory out, as it does /tmp, \
+             add that to `sandbox.readable`",
+        ),
+        Finish::Unstartable(_) => complaint.hint("make it executable, or name its interpreter"),
+        _ => complaint,
+    }
 }
 
 fn prepare(

@@ -30,9 +30,12 @@ pub fn print(started: &RunStarted, context: &mut Context) -> Result<()> {
     places.extend(sandbox.writable.iter().map(ToString::to_string));
     let network = if sandbox.has_network() { "" } else { " No network." };
     let (workspace, id) = (&task.workspace, &task.task_id);
-    let (hidden, places) = (brief(hidden), brief(&places));
+    // A secret file may have a rule of its own too, as `init` writes it.
+    let has_no_twin = |name: &&String| !hidden.contains(&format!("./{name}"));
+    let hidden = Vec::from_iter(hidden.iter().filter(has_no_twin).cloned());
+    let (hidden, places) = (brief(&hidden), brief(&places));
     out.note(format_args!(
-        "wardfs: task {id} in {workspace}. Hidden: {hidden}. Writable: {places}.{network}"
+        "wardfs: Task {id} starts in {workspace}. Hidden: {hidden}. Writable: {places}.{network}"
     ))?;
     if sandbox.mode() == SandboxMode::Trusted {
         out.warn("`trusted` is no sandbox: the host, the store and its keys are all in reach")?;
