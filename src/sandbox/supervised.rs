@@ -26,7 +26,8 @@ const PASSED_ON: [Signal; 9] = {
     use Signal::*;
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT]
 };
-const TRIES: usize = 5;
+/// A try takes some milliseconds, in which a busy host may well mount another workspace.
+const TRIES: usize = 200;
 
 /// The signals that are meant for the command. Take them before any thread starts.
 pub struct Signals(SignalFd);
