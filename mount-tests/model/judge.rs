@@ -57,9 +57,12 @@ impl Reference {
             Step::Rmdir(path) => self.find(path).map(|_| self.to_remove(path, true)),
             Step::Rename(from, to, how) => match (self.find(from), self.enter(split(to).0)) {
                 (Ok(id), Ok(())) => {
-                    let errors = self.to_rename(from, to, *how);
                     // The kernel ends a rename between two names of one file by itself.
                     let is_same = self.tree.names.get(to) == Some(&id);
+                    let errors = match is_same && *how != Rename::NoReplace {
+                        true => vec![],
+                        false => self.to_rename(from, to, *how),
+                    };
                     Some(Ok(errors)).filter(|_| !is_same || !self.is_protected(id))?
                 }
                 (from, to) => Err(from.err().into_iter().chain(to.err()).flatten().collect()),

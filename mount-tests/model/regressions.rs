@@ -60,3 +60,12 @@ fn touch_stamps_a_file_that_is_moved_back() {
         ],
     }));
 }
+
+#[test]
+fn a_rename_between_two_names_of_one_symlink_changes_nothing() {
+    holds(json!({
+        "view": {"hidden": ["/a/b"]},
+        "root": [{"Make": ["b", {"Symlink": "nowhere"}]}, {"Link": ["b", "a"]}],
+        "steps": [{"Rename": ["b", "a", "Exchange"]}],
+    }));
+}
