@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -132,8 +134,10 @@ fn truncations_are_refused_before_their_chunks_outgrow_the_disk() {
 /// Another program takes the last block after `before` has put the store in some state.
 fn outsider_fills(ward: Disk, before: impl FnOnce(&Disk, u32), after: impl FnOnce(&Disk)) {
     let ward = mounted(ward);
+    (0..190).for_each(|number| put(&ward.mnt, number, 50_000).unwrap());
+    // This saves them, so that what is left to save fits the reserve.
     let daemon = ward.status().daemon_pid;
-    (0..200).for_each(|number| put(&ward.mnt, number, 50_000).unwrap());
+    (190..200).for_each(|number| put(&ward.mnt, number, 50_000).unwrap());
     before(&ward, daemon);
     ward.fill_from_outside();
     after(&ward);
@@ -217,6 +221,27 @@ fn a_write_right_after_a_deletion_gets_its_room() {
         fs::remove_file(ward.mnt.join(format!("fill/{number}"))).unwrap();
         put(&ward.mnt, 100 + number, MB * 3 / 4).unwrap();
     }
+}
+
+#[test]
+fn a_deleted_file_that_the_kernel_has_not_forgotten_gives_up_its_room() {
+    let ward = mounted(Disk::tmpfs(16));
+    put(&ward.mnt, 1000, 4 * MB).unwrap();
+    put(&ward.mnt, 1001, MB).unwrap();
+    fill(&ward, MB);
+    let mut by_path = File::options();
+    by_path.read(true).custom_flags(libc::O_PATH);
+    let known = by_path.open(ward.path("fill/1000")).unwrap();
+    let mut open = File::open(ward.path("fill/1001")).unwrap();
+    ward.sh("rm fill/100[01]");
+    put(&ward.mnt, 1002, 2 * MB).unwrap();
+
+    let mut bytes = Vec::new();
+    open.read_to_end(&mut bytes).unwrap();
+    assert!(bytes == noise(1001, MB));
+    assert!(fs::read(format!("/proc/thread-self/fd/{}", known.as_raw_fd())).is_err());
+    drop((known, open));
+    ward.assert_sound();
 }
 
 #[test]

@@ -109,6 +109,12 @@ impl Lookups {
         dropped
     }
 
+    /// Drops every kernel's references, and returns how many there were.
+    pub fn remove_node(&mut self, ino: Ino) -> u64 {
+        let known = self.0.values_mut().filter_map(|kernel| kernel.nodes.remove(&ino));
+        known.map(|known| u64::from(known.references)).sum()
+    }
+
     pub fn remove_all(&mut self, session: SessionId) -> impl Iterator<Item = (Ino, u64)> + use<> {
         let nodes = self.0.remove(&session).unwrap_or_default().nodes;
         nodes.into_iter().map(|(ino, known)| (ino, known.references.into()))

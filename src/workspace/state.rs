@@ -216,6 +216,18 @@ impl State {
         self.lookups.remove_all(session).for_each(|(ino, count)| self.drop_uses(ino, count));
     }
 
+    /// For a full disk. A kernel may send several requests before it forgets a deleted file, so
+    /// those that nobody has open go without waiting for that.
+    pub fn drop_deleted_files(&mut self) {
+        for ino in Vec::from_iter(self.tree.orphans()) {
+            let has_bytes = self.tree.loaded(ino).is_some_and(|node| node.inode.content.size > 0);
+            if has_bytes && self.handles.count(ino) == 0 && !self.scratch.holds(ino) {
+                let references = self.lookups.remove_node(ino);
+                self.drop_uses(ino, references);
+            }
+        }
+    }
+
     /// Lets go of a node that the kernel knew or had open. One whose writes await their event
     /// stays until it is sealed.
     pub fn drop_uses(&mut self, ino: Ino, count: u64) {

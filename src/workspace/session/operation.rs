@@ -114,6 +114,7 @@ impl Session {
                     if fault.is_lack_of_space()
                         && let Some(remedy) = remedies.next() =>
                 {
+                    state.drop_deleted_files();
                     drop(state);
                     self.workspaces.reclaim(remedy);
                     continue;
