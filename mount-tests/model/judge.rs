@@ -187,7 +187,7 @@ impl Reference {
             let moved = format!("{to}{}", &path[from.len()..]);
             let after = self.view.class(&moved);
             let is_symlink = self.tree.nodes[self.tree.names[path]].body.is(libc::S_IFLNK);
-            found.extend(self.to_place(is_symlink && from != to, &moved));
+            found.extend(self.to_place(is_symlink, &moved));
             found.extend(errors([
                 (after < before || (after > before && after == Class::Hidden), EACCES),
                 (after > before && after == Class::ReadOnly, EROFS),

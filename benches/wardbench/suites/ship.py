@@ -34,7 +34,8 @@ def sink() -> Iterator[tuple[str, Counter[str]]]:
 
         def do_POST(self) -> None:
             events[self.path] += self.rfile.read(int(self.headers["Content-Length"])).count(MARK)
-            self.wfile.write(b'HTTP/1.1 200 OK\r\nContent-Length: 16\r\n\r\n{"errors":false}')
+            body = b'{"errors":false}' if self.path == PATHS["elasticsearch"] else b""
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         Thread(target=server.serve_forever).start()
