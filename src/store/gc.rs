@@ -18,6 +18,9 @@ use crate::error::Result;
 
 /// Chunks to a transaction. Each may dirty a page of its own, and the disk may be full.
 const BATCH: i64 = 256;
+/// With room to spare, batches are this many times larger. Each waits for a checkpoint to end, so
+/// small ones would fall behind a busy writer.
+const ROOMY: i64 = 32;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Collected {
@@ -57,10 +60,13 @@ impl Store {
 
         let mut collected = Collected::default();
         keep.iter().try_for_each(|keep| self.prune(keep, &mut collected))?;
-        let release = || database.write_lazily(|db| uses::release_branches(db, chunks, 4));
+        let scale = if self.space().is_tight() { 1 } else { ROOMY };
+        let release = || database.write_lazily(|db| uses::release_branches(db, chunks, 4 * scale));
         while self.insist(release)? > 0 {}
         let mut last = Digest::HOLE;
-        while let unused @ [.., end] = &database.read(|db| Chunks::unused(db, &last, BATCH))?[..] {
+        while let unused @ [.., end] =
+            &database.read(|db| Chunks::unused(db, &last, BATCH * scale))?[..]
+        {
             collected.chunks += self.insist(|| chunks.forget(unused))?;
             last = *end;
         }
