@@ -98,3 +98,8 @@ def clear(directory: Path) -> None:
 def allocated(*paths: Path) -> int:
     """The bytes of disk that the paths take up."""
     return int(run("du", "-scB1", *paths).splitlines()[-1].split()[0])
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from ..contenders import EXT4, WARDFS, Wardfs
-from ..process import expect, run
+from ..process import cpu_seconds, expect, run
 from ..trees import MIB, REAL, Tree, file_sizes, noise, search
 from ..trial import Case, Suite, Trial
 
@@ -59,11 +59,6 @@ def memory(pid: int) -> tuple[int, int]:
     """The anonymous and the whole resident bytes."""
     sizes = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
     return int(sizes["RssAnon"]) * 1024, int(sizes["VmRSS"]) * 1024
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def daemon(trial: Trial) -> None:

@@ -1,18 +1,16 @@
 """How fast the record leaves for each kind of destination, and what following costs."""
 
 import json
-import os
 import subprocess
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from threading import Thread
 
 from ..contenders import WARDFS, Wardfs
-from ..process import Failure, expect, run
+from ..process import Failure, cpu_seconds, expect, run
 from ..trial import Case, Suite, Trial
 
 EVENTS = 1_000_000
@@ -62,11 +60,6 @@ def rates(trial: Trial) -> None:
     expect("events received", dict(received), dict.fromkeys(PATHS.values(), events))
     [lines], [checkpoint] = directory.glob("*.jsonl"), directory.glob("*.checkpoint")
     wardfs.command("verify", "--file", lines, "--checkpoint", checkpoint)
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def await_events(received: Counter[str], count: int) -> None:
