@@ -18,7 +18,7 @@ static BACKGROUND: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 /// Starts a named thread. Unlike `std::thread::spawn`, it does not panic when there is no room.
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     // The new thread would inherit a follower's core and policy, with no watchdog to end them.
-    if policy(gettid()) != policy(Pid::this()) {
+    if policy(gettid()) != policy(Pid::this()) || sched_getaffinity(gettid()) != Ok(*ALLOWED) {
         release(gettid());
     }
     Ok(Builder::new().name(name.to_owned()).spawn(run)?)
@@ -44,35 +44,40 @@ fn set_policy(thread: Pid, policy: i32) -> nix::Result<()> {
         .map(drop)
 }
 
-/// Whether a thread can come back from [`share_core`], which takes `CAP_SYS_NICE` or an
-/// `RLIMIT_NICE` of 20. If not, the calling thread is left with the idle policy and should end.
+/// Whether there is a second core, and nobody has chosen a policy for the daemon.
 pub fn may_share_cores() -> bool {
     let cores = (0..CpuSet::count()).filter(|&core| ALLOWED.is_set(core) == Ok(true)).count();
-    cores > 1
-        && policy(Pid::this()) == libc::SCHED_OTHER
-        && set_policy(gettid(), libc::SCHED_IDLE).is_ok()
-        && set_policy(gettid(), libc::SCHED_OTHER).is_ok()
+    cores > 1 && policy(Pid::this()) == libc::SCHED_OTHER
 }
 
-/// Binds a thread to a core under the idle policy, and keeps the background threads off it.
-pub fn share_core(thread: Pid, core: usize) -> nix::Result<()> {
+/// From now on, the calling thread runs when its core has nothing else to do.
+pub fn take_idle_policy() -> nix::Result<()> {
+    set_policy(gettid(), libc::SCHED_IDLE)
+}
+
+/// It takes `CAP_SYS_NICE` or an `RLIMIT_NICE` of 20.
+pub fn leave_idle_policy() -> nix::Result<()> {
+    set_policy(gettid(), libc::SCHED_OTHER)
+}
+
+/// Binds threads to a core, and keeps the background threads off it.
+pub fn share_core(threads: &[Pid], core: usize) -> nix::Result<()> {
     let (mut only, mut others) = (CpuSet::new(), *ALLOWED);
     ALLOWED.is_set(core)?.then_some(()).ok_or(Errno::EINVAL)?;
     only.set(core)?;
     others.unset(core)?;
     move_background(&others);
-    sched_setaffinity(thread, &only)?;
-    set_policy(thread, libc::SCHED_IDLE)
+    threads.iter().try_for_each(|thread| sched_setaffinity(*thread, &only))
 }
 
-/// Undoes [`share_core`].
+/// Undoes [`share_core`], and the idle policy where that is allowed.
 pub fn unshare_core(thread: Pid) {
     release(thread);
     move_background(&ALLOWED);
 }
 
 fn release(thread: Pid) {
-    // These fail only for a thread that has ended.
+    // These fail only for a thread that has ended, or must keep its policy.
     let _ = (set_policy(thread, libc::SCHED_OTHER), sched_setaffinity(thread, &ALLOWED));
 }
 

@@ -82,10 +82,18 @@ impl Adapter {
         self.pace(reply, self.session.make(&self.caller(request), node(dir), name.as_bytes(), new));
     }
 
+    fn send(&self, reply: impl FnOnce() + Send + 'static) {
+        self.follower.lock().send(reply);
+    }
+
+    fn answer<T: Send + 'static>(&self, reply: impl Answer<T>, result: FsResult<T>) {
+        self.send(|| reply.answer(result));
+    }
+
     /// Answers a change, as late as the agent's `rate_limit` asks.
-    fn pace<T: Send + 'static>(&self, reply: impl Answer<T> + Send + 'static, result: FsResult<T>) {
+    fn pace<T: Send + 'static>(&self, reply: impl Answer<T>, result: FsResult<T>) {
         match self.session.pace() {
-            None => reply.answer(result),
+            None => self.answer(reply, result),
             Some(due) => self.later.send_at(due, || reply.answer(result)),
         }
     }
@@ -141,7 +149,7 @@ impl Filesystem for Adapter {
         if !matches!(found, Ok(Some(_))) {
             self.looking_again.lock().remove(&request.pid());
         }
-        reply.answer(found.map(|attr| (attr, self.name_ttl(dir))));
+        self.answer(reply, found.map(|attr| (attr, self.name_ttl(dir))));
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
@@ -154,7 +162,7 @@ impl Filesystem for Adapter {
 
     fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
         self.follow(request);
-        reply.answer(self.session.attr(node(ino)));
+        self.answer(reply, self.session.attr(node(ino)));
     }
 
     fn setattr(&self, request: &Request, ino: INodeNo, set: SetAttr, _: Option<FileHandle>,
@@ -171,7 +179,7 @@ impl Filesystem for Adapter {
     fn readlink(&self, request: &Request, ino: INodeNo, reply: ReplyData) {
         self.follow(request);
         let inode = self.session.visible_inode(node(ino), || self.caller(request));
-        reply.answer(inode.map(|inode| inode.target().to_vec()));
+        self.answer(reply, inode.map(|inode| inode.target().to_vec()));
     }
 
     fn mknod(&self, request: &Request, dir: INodeNo, name: &OsStr, kind: FileType, mode: Mode,
@@ -251,14 +259,14 @@ impl Filesystem for Adapter {
                 if self.may_preload && let (Ok(opened), Some(notifier)) = (&opened, self.notifier.get()) {
                     self.session.preload(opened.handle, |bytes| drop(notifier.store(ino, 0, bytes)));
                 }
-                reply.answer(opened);
+                self.answer(reply, opened);
             }
         }
     }
 
     fn read(&self, request: &Request, ino: INodeNo, _: FileHandle, offset: u64, size: u32,
             _: OpenFlags, _: Option<LockOwner>, reply: ReplyData) {
-        reply.answer(self.session.read(node(ino), offset, size as usize, || self.caller(request)));
+        self.answer(reply, self.session.read(node(ino), offset, size as usize, || self.caller(request)));
     }
 
     fn write(&self, request: &Request, _: INodeNo, fh: FileHandle, offset: u64, data: &[u8],
@@ -272,7 +280,7 @@ impl Filesystem for Adapter {
         let caller = if is_mapped { self.session.opener(write.handle) } else { Ok(self.caller(request)) };
         let written = caller.and_then(|caller| self.session.write(&caller, write)).map(|()| data.len());
         // It is a snapshot that waits for a mapped page, not the agent.
-        if is_mapped { reply.answer(written) } else { self.pace(reply, written) }
+        if is_mapped { self.answer(reply, written) } else { self.pace(reply, written) }
     }
 
     fn copy_file_range(&self, request: &Request, from: INodeNo, _: FileHandle, from_offset: u64,
@@ -304,7 +312,7 @@ impl Filesystem for Adapter {
     fn lseek(&self, request: &Request, ino: INodeNo, _: FileHandle, offset: u64, whence: Whence,
              reply: ReplyLseek) {
         let to_hole = whence == Whence::Hole;
-        reply.answer(self.session.seek(node(ino), offset, to_hole, || self.caller(request)));
+        self.answer(reply, self.session.seek(node(ino), offset, to_hole, || self.caller(request)));
     }
 
     fn release(&self, _: &Request, ino: INodeNo, fh: FileHandle, _: OpenFlags,
@@ -320,7 +328,7 @@ impl Filesystem for Adapter {
             return reply.error(Errno::ENOSYS);
         }
         self.session.close_descriptor(node(ino), handle(fh), owner.0);
-        reply.ok();
+        self.send(|| reply.ok());
     }
 
     fn getlk(&self, _: &Request, ino: INodeNo, fh: FileHandle, owner: LockOwner, start: u64,
@@ -358,7 +366,7 @@ impl Filesystem for Adapter {
     }
 
     fn opendir(&self, request: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        reply.answer(self.session.open_dir(&self.caller(request), node(ino)));
+        self.answer(reply, self.session.open_dir(&self.caller(request), node(ino)));
     }
 
     fn readdirplus(&self, request: &Request, ino: INodeNo, fh: FileHandle, offset: u64,
@@ -376,7 +384,7 @@ impl Filesystem for Adapter {
         match listed {
             // Entries that were counted as lookups must reach the kernel.
             Err(fault) if taken == 0 => reply.error(errno(fault)),
-            _ => reply.ok(),
+            _ => self.send(|| reply.ok()),
         }
     }
 
@@ -399,12 +407,12 @@ impl Filesystem for Adapter {
     fn getxattr(&self, request: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
         self.follow(request);
         let value = self.session.xattr(node(ino), name.as_bytes(), || self.caller(request));
-        reply.answer(value.map(|value| (value, room)));
+        self.answer(reply, value.map(|value| (value, room)));
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
         self.follow(request);
-        reply.answer(self.session.visible_inode(node(ino), || self.caller(request)).map(|inode| {
+        self.answer(reply, self.session.visible_inode(node(ino), || self.caller(request)).map(|inode| {
             (inode.xattrs().keys().flat_map(|name| name.iter().chain(&[0])).copied().collect(), room)
         }));
     }

@@ -3,6 +3,8 @@
 //! Pinning alone is not enough: the scheduler would wake the caller on another, idle core. A core
 //! that runs only a thread of the idle policy counts as idle, so the caller stays. Such a thread
 //! starves beside any other, so a watchdog ends the arrangement as soon as requests stop moving.
+//! The worker takes that policy itself where it can come back, and else leaves its replies to a
+//! [`Courier`].
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Once, OnceLock};
@@ -11,6 +13,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{self, Receiver, Sender};
 use nix::unistd::{Pid, gettid};
 
+use super::courier::Courier;
 use crate::process::ThreadStat;
 use crate::threads;
 
@@ -28,19 +31,40 @@ static SPELL: AtomicU64 = AtomicU64::new(0);
 static SHARING: AtomicU64 = AtomicU64::new(0);
 static PROGRESS: AtomicU64 = AtomicU64::new(0);
 
-/// Starts the watchdog on first use. It stays none where a worker could not come back from the
-/// idle policy.
-fn watchdog() -> Option<&'static Sender<Pid>> {
-    static STARTED: Once = Once::new();
-    static WORKERS: OnceLock<Sender<Pid>> = OnceLock::new();
-    let run = || {
-        let (workers, to_watch) = channel::unbounded();
-        if threads::may_share_cores() && WORKERS.set(workers).is_ok() {
-            watch(&to_watch);
+/// The threads that following takes.
+struct Crew {
+    watchdog: Sender<Pid>,
+    /// Where a worker could not come back from the idle policy.
+    courier: Option<Courier>,
+}
+
+static CREW: OnceLock<Crew> = OnceLock::new();
+
+impl Crew {
+    /// Starts them on first use. It stays none where following cannot work.
+    fn get() -> Option<&'static Self> {
+        static STARTED: Once = Once::new();
+        STARTED.call_once(|| drop(threads::spawn("courier", Self::assemble)));
+        CREW.get()
+    }
+
+    fn assemble() {
+        let (watchdog, workers) = channel::unbounded();
+        // The watchdog first, since it would inherit the idle policy.
+        if threads::may_share_cores()
+            && threads::spawn_background("watchdog", move || watch(&workers)).is_ok()
+            && threads::take_idle_policy().is_ok()
+        {
+            let courier = threads::leave_idle_policy().is_err().then(Courier::of_this_thread);
+            if let Some(courier) = &CREW.get_or_init(|| Self { watchdog, courier }).courier {
+                courier.serve();
+            }
         }
-    };
-    STARTED.call_once(|| drop(threads::spawn_background("watchdog", run)));
-    WORKERS.get()
+    }
+}
+
+fn courier() -> Option<&'static Courier> {
+    CREW.get()?.courier.as_ref()
 }
 
 fn watch(workers: &Receiver<Pid>) {
@@ -52,10 +76,10 @@ fn watch(workers: &Receiver<Pid>) {
         SPELL.fetch_add(1, Ordering::SeqCst);
         // A worker that is still on its way to the core would undo this.
         while SHARING.load(Ordering::SeqCst) > 0 {
-            threads::unshare_core(worker);
+            unshare(worker);
             std::thread::sleep(WATCH_EVERY);
         }
-        threads::unshare_core(worker);
+        unshare(worker);
     }
 }
 
@@ -64,6 +88,12 @@ struct Spell {
     caller: Option<ThreadStat>,
     core: usize,
     requests: u64,
+}
+
+impl Spell {
+    fn is_on(&self) -> bool {
+        self.number == SPELL.load(Ordering::SeqCst)
+    }
 }
 
 pub struct Follower {
@@ -93,7 +123,7 @@ impl Follower {
         }
         self.streak += 1;
         match self.spell.take() {
-            Some(spell) if spell.number == SPELL.load(Ordering::SeqCst) => self.keep_up(spell),
+            Some(spell) if spell.is_on() => self.keep_up(spell),
             Some(ended) => {
                 let is_short = ended.requests < SHORT_SPELL;
                 self.streak_needed =
@@ -105,13 +135,24 @@ impl Follower {
         }
     }
 
+    /// Sends a reply in the way that leaves its caller on the worker's core.
+    pub fn send(&self, reply: impl FnOnce() + Send + 'static) {
+        let is_on = || self.spell.as_ref().is_some_and(Spell::is_on);
+        let Some(courier) = courier().filter(|_| is_on()) else { return reply() };
+        courier.hand_over(Box::new(reply));
+        // Once the spell is over, the watchdog no longer stands in for a courier that starves.
+        if !is_on() {
+            courier.send_waiting();
+        }
+    }
+
     fn begin(&mut self) {
         let is_busy = self.streak_began.elapsed() < WATCH_EVERY / 8 * self.streak as u32;
         (self.streak, self.streak_began) = (0, Instant::now());
         let before = SPELL.load(Ordering::SeqCst);
         if is_busy
             && before.is_multiple_of(2)
-            && let Some(watchdog) = watchdog()
+            && let Some(crew) = Crew::get()
             && let Some(caller) = ThreadStat::open(self.last_caller)
             && let Some(core) = caller.core()
             && SPELL
@@ -119,7 +160,7 @@ impl Follower {
                 .is_ok()
         {
             // The watchdog first, since this thread may not run again without it.
-            watchdog.send(gettid()).unwrap_or_default();
+            crew.watchdog.send(gettid()).unwrap_or_default();
             self.spell =
                 Some(Spell { number: before + 1, caller: Some(caller), core, requests: 0 });
             share(before + 1, core);
@@ -146,9 +187,21 @@ impl Follower {
 }
 
 fn share(spell: u64, core: usize) {
+    let take = || match courier() {
+        Some(courier) => threads::share_core(&[courier.id, gettid()], core),
+        None => threads::share_core(&[gettid()], core).and_then(|()| threads::take_idle_policy()),
+    };
     SHARING.fetch_add(1, Ordering::SeqCst);
-    if SPELL.load(Ordering::SeqCst) == spell && threads::share_core(gettid(), core).is_err() {
-        threads::unshare_core(gettid());
+    if SPELL.load(Ordering::SeqCst) == spell && take().is_err() {
+        unshare(gettid());
     }
     SHARING.fetch_sub(1, Ordering::SeqCst);
+}
+
+fn unshare(worker: Pid) {
+    threads::unshare_core(worker);
+    if let Some(courier) = courier() {
+        courier.send_waiting();
+        threads::unshare_core(courier.id);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod browsing;
+mod courier;
 mod follow;
 mod later;
 mod locks;

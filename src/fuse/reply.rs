@@ -71,7 +71,7 @@ fn open_flags(opened: &Opened) -> FopenFlags {
     flags
 }
 
-pub trait Answer<T> {
+pub trait Answer<T>: Send + 'static {
     fn answer(self, result: FsResult<T>);
 }
 
