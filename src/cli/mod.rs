@@ -15,10 +15,11 @@ mod unpack;
 mod verdict;
 
 use std::env;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Reason, Result};
 use commands::Command;
@@ -66,6 +67,15 @@ Exit status: 0 done, 1 a finding, 2 bad usage or configuration, 3 could not do i
 #[derive(Parser)]
 #[command(name = "wardfs", bin_name = "wardfs", version, after_help = commands::with_refs(EXAMPLES))]
 struct Cli {
+    #[command(flatten)]
+    flags: Flags,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+struct Flags {
     /// The workspace's name or id [default: $WARDFS_WORKSPACE, else the one whose mount or root
     /// holds the current directory]
     #[arg(short, long, global = true, value_name = "NAME", display_order = 100)]
@@ -74,9 +84,6 @@ struct Cli {
     /// Print JSON: one object, or one object a line for lists
     #[arg(long, global = true, display_order = 101)]
     json: bool,
-
-    #[command(subcommand)]
-    command: Command,
 }
 
 /// Every command with its arguments and help.
@@ -85,20 +92,30 @@ pub fn definition() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    let (stage, cli) = match parse() {
+    let (stage, cli) = match parse(&Vec::from_iter(env::args_os())) {
         Ok(parsed) => parsed,
         Err(error) => return explain_usage(&error),
     };
-    let mut context = Context::new(cli.workspace, cli.json);
+    let mut context = Context::new(cli.flags.workspace, cli.flags.json);
     let result = cli.command.run(&mut context);
     finish(&mut context, &stage, result)
 }
 
 /// The command's name, and the whole line.
-fn parse() -> Result<(String, Cli), clap::Error> {
-    let mut matches = Cli::command().try_get_matches()?;
+fn parse(words: &[OsString]) -> Result<(String, Cli), clap::Error> {
+    let among_all = || Cli::command().try_get_matches_from(words);
+    let mut matches = match_first_named(words).map_or_else(among_all, Ok)?;
     let stage = matches.subcommand_name().unwrap_or_default().to_owned();
     Ok((stage, Cli::from_arg_matches_mut(&mut matches)?))
+}
+
+/// Clap copies the global flags into every command, which is a tenth of a short command's time.
+/// So the line is first tried against only the first command that it names.
+fn match_first_named(words: &[OsString]) -> Option<ArgMatches> {
+    let all = Command::augment_subcommands(clap::Command::new("wardfs"));
+    let named = words.iter().skip(1).find_map(|word| all.find_subcommand(word))?.clone();
+    let root = Flags::augment_args(clap::Command::new("wardfs")).subcommand_required(true);
+    root.subcommand(named).try_get_matches_from(words).ok()
 }
 
 fn finish(context: &mut Context, stage: &str, result: Result<Exit>) -> ExitCode {
@@ -167,11 +184,28 @@ mod tests {
         }
     }
 
+    fn parse_line(line: &str) -> (String, Cli) {
+        parse(&Vec::from_iter(line.split(' ').map(OsString::from))).unwrap()
+    }
+
+    #[test]
+    fn a_workspace_or_a_label_may_have_the_name_of_a_command() {
+        for line in ["wardfs -w log snapshot", "wardfs -w log snapshot log", "log snapshot -w log"]
+        {
+            let (name, cli) = parse_line(line);
+            assert_eq!(
+                (&*name, cli.flags.workspace.as_deref()),
+                ("snapshot", Some("log")),
+                "{line}"
+            );
+        }
+    }
+
     #[test]
     fn global_flags_go_anywhere() {
         for line in ["wardfs -w a --json snapshot b", "wardfs snapshot b --json -w a"] {
-            let cli = Cli::try_parse_from(line.split(' ')).unwrap();
-            assert_eq!((cli.workspace.as_deref(), cli.json), (Some("a"), true));
+            let (_, cli) = parse_line(line);
+            assert_eq!((cli.flags.workspace.as_deref(), cli.flags.json), (Some("a"), true));
         }
     }
 }
