@@ -61,8 +61,9 @@ impl Store {
         let mut collected = Collected::default();
         keep.iter().try_for_each(|keep| self.prune(keep, &mut collected))?;
         let scale = if self.space().is_tight() { 1 } else { ROOMY };
-        let release = || database.write_lazily(|db| uses::release_branches(db, chunks, 4 * scale));
-        while self.insist(release)? > 0 {}
+        let release =
+            || database.write_lazily(|db| uses::release_branches(db, chunks, 3 * BATCH * scale));
+        while self.insist(release)? {}
         let mut last = Digest::HOLE;
         while let unused @ [.., end] =
             &database.read(|db| Chunks::unused(db, &last, BATCH * scale))?[..]

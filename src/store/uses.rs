@@ -15,6 +15,8 @@ use super::{facts, sealer};
 use crate::error::{Reason, Result};
 
 const LEVELS: usize = 5;
+/// Reading a branch takes about as long as changing this many counts.
+const ROWS_A_BRANCH_COSTS: i64 = 32;
 
 /// Changes to the counts, by level. The same bytes can be data in one file and a branch in another.
 #[derive(Default)]
@@ -110,9 +112,10 @@ impl Uses {
     }
 }
 
-/// Lets some unused branches go of what they list, and returns how many there were.
-pub fn release_branches(db: &Connection, chunks: &Chunks, limit: i64) -> Result<usize> {
-    let (unused, mut uses) = (unused_branches(db, limit)?, Uses::default());
+/// Lets unused branches go of what they list, until about `rows` counts have changed. False if
+/// there was none. The versions of one file list mostly the same chunks, so many go at once.
+pub fn release_branches(db: &Connection, chunks: &Chunks, rows: i64) -> Result<bool> {
+    let (unused, mut uses) = (unused_branches(db, rows / ROWS_A_BRANCH_COSTS)?, Uses::default());
     for &(digest, level) in &unused {
         // The children of a damaged one stay for good, which loses nothing.
         if branch(db, &digest, level)?.1 && !uses.pass_on(chunks, digest, level, -1)? {
@@ -120,8 +123,11 @@ pub fn release_branches(db: &Connection, chunks: &Chunks, limit: i64) -> Result<
         }
         let delete = "DELETE FROM branches WHERE digest = ? AND level = ?";
         db.prepare_cached(delete)?.execute(params![digest.0, level])?;
+        if uses.0.iter().map(BTreeMap::len).sum::<usize>() as i64 >= rows {
+            break;
+        }
     }
-    uses.save(db, chunks).map(|()| unused.len())
+    uses.save(db, chunks).map(|()| !unused.is_empty())
 }
 
 /// Counts everything afresh, and returns how many stored counts are too low or too high.
@@ -155,4 +161,46 @@ pub fn miscounted(db: &Connection, chunks: &Chunks) -> Result<u64> {
         wrong += u64::from(uses.0[0].get(&digest).copied().unwrap_or(0) != count);
     }
     Ok(wrong)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::home::Home;
+    use crate::store::packs::Packs;
+    use crate::store::{CHUNK, Database};
+
+    /// Drops files whose pieces are the given numbers, and says how many steps free their chunks.
+    fn steps_to_release(files: impl Iterator<Item = Vec<u32>>, rows: i64) -> usize {
+        let dir = tempfile::tempdir().unwrap();
+        let home = Home::new(dir.path());
+        std::fs::create_dir(home.packs()).unwrap();
+        let database = std::sync::Arc::new(Database::open(&home.database()).unwrap());
+        let chunks = Chunks::new(database.clone(), Packs::open(&home).unwrap());
+        let (mut added, mut removed) = (Uses::default(), Uses::default());
+        for pieces in files {
+            let size = (pieces.len() * CHUNK) as u64;
+            let digests = pieces.iter().map(|piece| chunks.put(&piece.to_le_bytes()).unwrap());
+            let content = Content::from_pieces(&chunks, size, (0..).zip(digests).collect());
+            added.add(content.as_ref().unwrap());
+            removed.remove(&content.unwrap());
+        }
+        let stored = chunks.unsaved();
+        database.write(|db| Chunks::save(db, &stored, added.save_branches(db, &chunks)?)).unwrap();
+        database.write(|db| removed.save(db, &chunks)).unwrap();
+
+        let step = || database.write_lazily(|db| release_branches(db, &chunks, rows)).unwrap();
+        let steps = std::iter::repeat_with(step).take_while(|found| *found).count();
+        let unused = database.read(|db| Chunks::unused(db, &Digest::HOLE, -1)).unwrap();
+        assert_eq!(unused.len(), stored.len());
+        steps
+    }
+
+    #[test]
+    fn a_step_takes_as_many_branches_as_its_rows_allow() {
+        let versions = (0..16).map(|edit| (0..99).chain([100 + edit]).collect());
+        assert_eq!(steps_to_release(versions, 512), 1);
+        let strangers = (0..16).map(|file| (file * 200..(file + 1) * 200).collect());
+        assert_eq!(steps_to_release(strangers, 512), 6);
+    }
 }
