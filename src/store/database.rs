@@ -130,6 +130,8 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let db = Connection::open_with_flags(path, flags).context(|| path.display())?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(64);
+    // Else a query on a table with a partial index may be compiled anew each time that it runs.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(db)
 }
 
@@ -164,4 +166,24 @@ pub fn from_blob<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rus
     postcard::from_bytes(row.get_ref(column)?.as_blob()?).map_err(|error| {
         rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Blob, error.into())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_is_compiled_once_whatever_is_bound() {
+        let dir = tempfile::tempdir().unwrap();
+        let database = Database::open(&dir.path().join("store.db")).unwrap();
+        let recompilations = |db: &Connection| {
+            let mut query = db.prepare(
+                "SELECT inode FROM inodes WHERE tree = ? AND ino = ? AND seq <= ?
+                 ORDER BY seq DESC LIMIT 1",
+            )?;
+            (0..10).try_for_each(|number| query.exists([number; 3]).map(drop))?;
+            Ok(query.get_status(rusqlite::StatementStatus::RePrepare))
+        };
+        assert_eq!(database.read(recompilations).unwrap(), 0);
+    }
 }
