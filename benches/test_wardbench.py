@@ -65,6 +65,11 @@ class RunnerTests(unittest.TestCase):
         order = " ".join(name for _, name in job.turns())
         self.assertEqual(order, "ext4 wardfs loggedfs wardfs ext4 ext4 wardfs")
 
+    def test_a_suites_cases_take_turns(self) -> None:
+        jobs = runner.plan(["builds", "large"], ["rust", "kernel", "edit"], [], ["wardfs"], 2)
+        order = " ".join(job.case.name for job, _, _ in runner.schedule(jobs))
+        self.assertEqual(order, "rust kernel rust kernel edit edit")
+
     def test_a_misspelt_phase_is_refused(self) -> None:
         with self.assertRaisesRegex(Failure, "nothing to run for grepp"):
             runner.plan(["files"], [], ["untar", "grepp"], [], None)

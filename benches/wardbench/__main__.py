@@ -92,8 +92,8 @@ def measure(options: argparse.Namespace, jobs: list[runner.Job]) -> tuple[Result
         except BlockingIOError:
             raise Failure(f"another run is using {work}; wait, or give another --dir") from None
         clear(work / runner.SCRATCH)  # A run that was killed leaves one.
-        for job in jobs:
-            runner.perform(job, results, work, wardfs, options.timeout)
+        for turn in runner.schedule(jobs):
+            runner.perform(turn, results, work, wardfs, options.timeout)
             earlier.merge(results)
             earlier.save(path)
     say(f"raw results: {path}")

@@ -249,7 +249,7 @@ class Wardfs(Contender):
 
 
 class PlainWardfs(Wardfs):
-    """As a user without CAP_SYS_NICE has it: its worker cannot follow a caller's core."""
+    """As a user without CAP_SYS_NICE has it: a courier sends its worker's replies."""
 
     def command(self, *words: Word) -> str:
         drop = ("setpriv", "--bounding-set=-sys_nice") if os.geteuid() == 0 else ()

@@ -1,5 +1,6 @@
 """Picks the cases that were asked for, and gives each contender its turns."""
 
+import itertools
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,10 @@ class Job:
             names = [name for name, rounds in self.rounds.items() if index < rounds]
             first = index % len(names)
             yield from ((index + 1, name) for name in names[first:] + names[:first])
+
+
+# A case, a round and a contender.
+Turn = tuple[Job, int, str]
 
 
 def plan(
@@ -61,22 +66,29 @@ def plan(
     return jobs
 
 
-def perform(job: Job, results: Results, work: Path, wardfs: Path | None, timeout: float) -> None:
-    for round_number, name in job.turns():
-        outcome = results.outcome(job.key, name)
-        if outcome.failure:
-            continue
-        started = time.monotonic()
-        if wardfs and name in contenders.OURS:
-            fs: contenders.Contender = contenders.OURS[name](work / SCRATCH, timeout, wardfs)
-        else:
-            fs = contenders.PEERS[name](work / SCRATCH, timeout)
-        with closing(fs):
-            try:
-                job.case.measure(Trial(fs, outcome, results, work / "trees", job.phases))
-            except (Failure, OSError, sqlite3.Error, ValueError, KeyError) as error:
-                cause = str(error) if isinstance(error, Failure) else repr(error)
-                outcome.failure = f"killed after {timeout:g} s: {cause}" if fs.timed_out else cause
-        verdict = f"FAILED: {outcome.failure}" if outcome.failure else "done"
-        seconds = time.monotonic() - started
-        say(f"{job.key}, round {round_number}, {name}: {verdict} ({seconds:.0f} s with setup)")
+def schedule(jobs: Sequence[Job]) -> Iterator[Turn]:
+    """A suite's cases take turns too, since targets compare them and the host's pace drifts."""
+    for _, of_suite in itertools.groupby(jobs, key=lambda job: job.key.split("/")[0]):
+        turns = [(job, number, name) for job in of_suite for number, name in job.turns()]
+        yield from sorted(turns, key=lambda turn: turn[1])
+
+
+def perform(turn: Turn, results: Results, work: Path, wardfs: Path | None, timeout: float) -> None:
+    job, round_number, name = turn
+    outcome = results.outcome(job.key, name)
+    if outcome.failure:
+        return
+    started = time.monotonic()
+    if wardfs and name in contenders.OURS:
+        fs: contenders.Contender = contenders.OURS[name](work / SCRATCH, timeout, wardfs)
+    else:
+        fs = contenders.PEERS[name](work / SCRATCH, timeout)
+    with closing(fs):
+        try:
+            job.case.measure(Trial(fs, outcome, results, work / "trees", job.phases))
+        except (Failure, OSError, sqlite3.Error, ValueError, KeyError) as error:
+            cause = str(error) if isinstance(error, Failure) else repr(error)
+            outcome.failure = f"killed after {timeout:g} s: {cause}" if fs.timed_out else cause
+    verdict = f"FAILED: {outcome.failure}" if outcome.failure else "done"
+    seconds = time.monotonic() - started
+    say(f"{job.key}, round {round_number}, {name}: {verdict} ({seconds:.0f} s with setup)")

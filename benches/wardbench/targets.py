@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, RESTIC, SANDFS, WARDFS
+from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, PLAIN, RESTIC, SANDFS, WARDFS
 from .results import Results
 from .suites import (
     audit,
@@ -53,29 +53,30 @@ class Figure:
     case: str
     name: str
     phases: tuple[str, ...] = ()
+    ours: str = WARDFS
 
     def of(self, contender: str) -> float | None:
         return self.results.median(self.case, contender, *(self.phases or (self.name,)))
 
     def at_most(self, limit: float, unit: str) -> Verdict:
-        return self._verdict("", self.of(WARDFS), limit, unit)
+        return self._verdict("", self.of(self.ours), limit, unit)
 
     def at_least(self, limit: float, unit: str) -> Verdict:
-        return self._verdict("", self.of(WARDFS), limit, unit, at_least=True)
+        return self._verdict("", self.of(self.ours), limit, unit, at_least=True)
 
     def time_within(self, limit: float, *peers: str) -> Verdict:
         peer, time = self._best(peers)
-        return self._verdict(f": time over {peer}", ratio(self.of(WARDFS), time), limit, "x")
+        return self._verdict(f": time over {peer}", ratio(self.of(self.ours), time), limit, "x")
 
     def faster_by(self, limit: float, *peers: str) -> Verdict:
         peer, time = self._best(peers)
-        speed = ratio(time, self.of(WARDFS))
+        speed = ratio(time, self.of(self.ours))
         return self._verdict(f": speed over {peer}", speed, limit, "x", at_least=True)
 
     def relative_to(self, other: "Figure", limit: float) -> Verdict:
         label = other.name if other.case == self.case else other.case
         return self._verdict(
-            f": over {label}", ratio(self.of(WARDFS), other.of(WARDFS)), limit, "x"
+            f": over {label}", ratio(self.of(self.ours), other.of(self.ours)), limit, "x"
         )
 
     def _best(self, peers: Sequence[str]) -> tuple[str, float | None]:
@@ -88,7 +89,8 @@ class Figure:
     def _verdict(
         self, how: str, value: float | None, limit: float, unit: str, at_least: bool = False
     ) -> Verdict:
-        return Verdict(f"{self.case} {self.name}{how}", value, limit, unit, at_least)
+        who = "" if self.ours == WARDFS else f" ({self.ours})"
+        return Verdict(f"{self.case} {self.name}{who}{how}", value, limit, unit, at_least)
 
 
 def judge(results: Results) -> list[Verdict]:
@@ -115,14 +117,15 @@ def judge(results: Results) -> list[Verdict]:
 def _files(results: Results) -> Iterator[Verdict]:
     for tree in REAL:
         case = f"files/{tree}"
-        total = Figure(results, case, "total", tuple(files.PHASES))
-        yield total.time_within(2, EXT4)
-        yield total.faster_by(2, OVERLAY)
-        if tree == "kernel" or total.of(LOGGEDFS):
-            yield total.faster_by(6, LOGGEDFS)
-        # sandfs is so slow at SQLite that this phase would decide the ratio.
-        rest = tuple(phase for phase in files.PHASES if phase != "sqlite")
-        yield Figure(results, case, "total without sqlite", rest).faster_by(1.2, SANDFS)
+        for ours in (WARDFS, PLAIN):
+            total = Figure(results, case, "total", tuple(files.PHASES), ours)
+            yield total.time_within(2, EXT4)
+            yield total.faster_by(2, OVERLAY)
+            if tree == "kernel" or total.of(LOGGEDFS):
+                yield total.faster_by(6, LOGGEDFS)
+            # sandfs is so slow at SQLite that this phase would decide the ratio.
+            rest = tuple(phase for phase in files.PHASES if phase != "sqlite")
+            yield Figure(results, case, "total without sqlite", rest, ours).faster_by(1.2, SANDFS)
         for phase in files.PHASES:
             # sandfs wins a warm search by never seeing the opens.
             peers = (OVERLAY, LOGGEDFS) if phase == "grep-warm" else (SANDFS, OVERLAY, LOGGEDFS)
@@ -130,8 +133,9 @@ def _files(results: Results) -> Iterator[Verdict]:
 
 
 def _builds_and_large_files(results: Results) -> Iterator[Verdict]:
-    yield Figure(results, "builds/rust", "cargo-build").time_within(1.1, EXT4)
-    yield Figure(results, "builds/kernel", "make").time_within(1.1, EXT4)
+    for ours in (WARDFS, PLAIN):
+        yield Figure(results, "builds/rust", "cargo-build", ours=ours).time_within(1.1, EXT4)
+        yield Figure(results, "builds/kernel", "make", ours=ours).time_within(1.1, EXT4)
     yield Figure(results, "builds/kernel", "git-status").time_within(1.1, EXT4)
     yield Figure(results, "large/stream", "read-warm").time_within(1.1, EXT4)
     for phase in ("write", "write-fsync"):

@@ -1,6 +1,6 @@
 """Real builds, and git with warm caches."""
 
-from ..contenders import FILESYSTEMS, LOGGEDFS
+from ..contenders import FILESYSTEMS, LOGGEDFS, PLAIN
 from ..process import expect, run
 from ..trial import Case, Suite, Trial
 from .files import git_status
@@ -40,18 +40,19 @@ def kernel(trial: Trial) -> None:
             expect(f"lib{name}.a has {symbol}", f" T {symbol}\n" in symbols, True)
 
 
+WHO = (*FILESYSTEMS, PLAIN)
 SUITE = Suite(
     "builds",
     "In a mount that starts from the tree: a clean `cargo build -j2`, `make -j2` of four C "
     "libraries of the kernel's tools, and warm `git status`. loggedfs runs one round.",
     rounds=3,
     cases=(
-        Case("rust", cargo, ("cargo-build",), FILESYSTEMS, ((LOGGEDFS, 1),), ("cargo", "gcc")),
+        Case("rust", cargo, ("cargo-build",), WHO, ((LOGGEDFS, 1),), ("cargo", "gcc")),
         Case(
             "kernel",
             kernel,
             ("git-status", "make"),
-            FILESYSTEMS,
+            WHO,
             ((LOGGEDFS, 1),),
             ("gcc", "make", "pkg-config", "/usr/include/libelf.h"),
         ),

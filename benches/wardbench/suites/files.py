@@ -127,8 +127,8 @@ SUITE = Suite(
     f"One phase after another, in a mount that starts empty: {COMMITS} SQLite commits with the "
     "default journal, `tar -x`, `find -size`, `grep -r` twice, `cp -a`, `git add` and `commit`, "
     f"`git status`, {SMALL_WRITES:,} writes of 4 KiB, `sed -i` on the source files, and `rm -rf`. "
-    f"{PLAIN} is wardfs without the right to follow a caller's core. To save time, it and "
-    "fuse-overlayfs run two rounds, and loggedfs one, on the kernel tree only.",
+    f"{PLAIN} is wardfs as an ordinary user has it, without `CAP_SYS_NICE`. To save time, "
+    "fuse-overlayfs runs two rounds, and loggedfs one, on the kernel tree only.",
     rounds=3,
     cases=tuple(
         Case(
@@ -136,7 +136,7 @@ SUITE = Suite(
             partial(measure, name),
             tuple(PHASES),
             (*FILESYSTEMS, PLAIN),
-            capped_rounds=((OVERLAY, 2), (PLAIN, 2), (LOGGEDFS, 1 if name == "kernel" else 0)),
+            capped_rounds=((OVERLAY, 2), (LOGGEDFS, 1 if name == "kernel" else 0)),
         )
         for name in REAL
     ),

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +22,7 @@ REPETITIONS = 15
 COMMANDS = ("create", "mount", "status", "snapshot", "gc", "unmount", "destroy")
 NEIGHBOURS = ("alone", "large-writes", "small-files", "gc")
 PROBE_PAUSE_SECONDS = 0.001
+FEW_TIMEOUT_SECONDS = 300
 
 T = TypeVar("T")
 
@@ -61,11 +62,11 @@ def mounted(trial: Trial) -> None:
     trial.record("rss", memory(fs.status()["daemon_pid"])[1], "B")
 
 
-def time_commands(trial: Trial, suffix: str) -> None:
-    fs = trial.wardfs
+def time_commands(trial: Trial, stores: dict[str, Wardfs]) -> None:
+    """The stores take turns, since the host's pace drifts by more than they differ."""
     trial.settle()
     for number in range(REPETITIONS):
-        for command in COMMANDS:
+        for suffix, fs in stores.items():
             name = f"{suffix}{number}"
             words: dict[str, str | Path] = {
                 "create": name,
@@ -73,16 +74,17 @@ def time_commands(trial: Trial, suffix: str) -> None:
                 "unmount": fs.dir,
                 "destroy": "--force",
             }
-            with trial.stopwatch(f"{command}-{suffix}"):
-                fs.command("-w", name, command, *([words[command]] if command in words else []))
-            if command == "mount":
-                (fs.dir / "reply").write_text(name)
+            for command in COMMANDS:
+                with trial.stopwatch(f"{command}-{suffix}"):
+                    fs.command("-w", name, command, *([words[command]] if command in words else []))
+                if command == "mount":
+                    (fs.dir / "reply").write_text(name)
+            fs.drain()
 
 
 def stored(trial: Trial) -> None:
     fs = trial.wardfs
     fs.create("bench", None)
-    time_commands(trial, "few")
     source, count = fs.scratch / "source", trial.scaled(STORED)
     source.mkdir()
     for number in range(count):
@@ -90,7 +92,9 @@ def stored(trial: Trial) -> None:
             (source / name).write_text(f"{name} {number}")
         fs.create(f"stored{number}", source)
     expect("workspaces", len(fs.command("list", "--json").splitlines()), count + 1)
-    time_commands(trial, "many")
+    with closing(Wardfs(fs.scratch / "few", FEW_TIMEOUT_SECONDS, fs.binary)) as few:
+        few.create("bench", None)
+        time_commands(trial, {"few": few, "many": fs})
 
 
 @contextmanager
@@ -148,7 +152,7 @@ SUITE = Suite(
     "`cycle` is four whole commands: create, mount, unmount and destroy of an empty workspace. "
     f"`rss` is the daemon's with {MOUNTED} mounts, each just given 50 small files and one of "
     f"2 MiB. `stored` times each command on a workspace with one file, beside one other (`few`) "
-    f"and beside {STORED:,} (`many`). `neighbours` is the 99th percentile of one workspace's "
+    f"and beside {STORED:,} (`many`), in turn. `neighbours` is the 99th percentile of one workspace's "
     "create, write, close, read and unlink, while another takes 2 GB in large writes, then 200,000 "
     "small files, and while `gc` reclaims both.",
     rounds=1,

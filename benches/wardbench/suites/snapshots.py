@@ -59,7 +59,7 @@ SUITE = Suite(
     "kernel tree is first written through the mount. `status-after` is the `wardfs status` that "
     "follows a snapshot, and so bounds the work that it left for later. sandfs rolls back by "
     "unmounting, and mounting a fork of the snapshot; shadow git by `reset --hard` and `clean`.",
-    rounds=1,
+    rounds=3,
     cases=(
         Case("kernel", partial(imported, "kernel"), PHASES, CHECKPOINTERS),
         Case("1k-files", partial(imported, 1_000), PHASES, CHECKPOINTERS),
