@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::chain::Linked;
-use super::event::{Event, Outcome};
+use super::event::{Event, Origin, Outcome, Payload};
 use crate::path::RawPath;
 
 /// An event must meet one entry of every list that is not empty.
@@ -32,13 +32,10 @@ impl Filter {
 
     pub fn matches(&self, linked: &Linked) -> bool {
         let Linked { event, origin, .. } = linked;
-        let is_tool = |tool: &String| event.payload.text("tool") == Some(tool);
         self.matches_but_for_payload(linked)
             && allows(&self.paths, |top| names(event, top))
             && allows(&self.covered, |path| event.subtrees().iter().any(|top| path.is_within(top)))
-            && ((self.tools.is_empty() && self.calls.is_empty())
-                || self.tools.iter().any(is_tool)
-                || origin.parent_seq().is_some_and(|parent| self.calls.contains(&parent)))
+            && self.allows_tool(origin, &event.payload)
             && allows(&self.errors, |error| {
                 let error = error.to_lowercase();
                 event.causes().iter().any(|cause| cause.to_lowercase().contains(&error))
@@ -47,6 +44,16 @@ impl Filter {
 
     pub(super) fn allows_kind(&self, kind: &str) -> bool {
         allows(&self.kinds, |allowed| allowed == kind)
+    }
+
+    pub(super) fn names_tools(&self) -> bool {
+        !self.tools.is_empty() || !self.calls.is_empty()
+    }
+
+    pub(super) fn allows_tool(&self, origin: &Origin, payload: &Payload) -> bool {
+        !self.names_tools()
+            || self.tools.iter().any(|tool| payload.text("tool") == Some(tool))
+            || origin.parent_seq().is_some_and(|parent| self.calls.contains(&parent))
     }
 
     pub(super) fn matches_but_for_payload(&self, Linked { event, origin, .. }: &Linked) -> bool {

@@ -109,18 +109,20 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    /// Visits the rows among `seqs` whose type it `wants`, in order, each with its seq and its
-    /// event or what is wrong with it.
+    /// Visits the rows among `seqs` that no glance rules out for all `filters`, in order, each with
+    /// its seq and its event or what is wrong with it.
     pub fn read(
         &mut self,
         reader: &Reader,
         seqs: RangeInclusive<u64>,
-        wants: impl Fn(&str) -> bool,
+        filters: &[Filter],
         mut visit: impl FnMut(u64, Result<Row>) -> Result<()>,
     ) -> Result<()> {
         let (db, mut last_hash) = (&reader.db, reader.hash_before(*seqs.start())?);
         let mut select = db.prepare_cached(SELECT).map_err(classify)?;
         let mut rows = select.query([seqs.start(), seqs.end()])?;
+        let wants = |kind: &str| filters.iter().any(|filter| filter.allows_kind(kind));
+        let is_by_tool = filters.iter().all(Filter::names_tools);
         while let Some(row) = rows.next()? {
             let prev_hash = std::mem::replace(&mut last_hash, column(row, 12).unwrap_or_default());
             let kind = match self.kinds.get(db, row, 2, |text| Some(shared_kind(text))) {
@@ -129,10 +131,24 @@ impl Decoder {
                 Ok(None) if reader.temporary.is_some() => continue,
                 kind => kind.and_then(|kind| kind.cloned().ok_or_else(|| malformed(row, 2))),
             };
+            if is_by_tool && kind.is_ok() && self.is_of_another_tool(db, row, filters) {
+                continue;
+            }
             let seq = row.get(0)?;
             visit(seq, kind.and_then(|kind| self.decode(db, row, seq, kind, prev_hash)))?;
         }
         Ok(())
+    }
+
+    /// Each call is one more key for a block's filter, so many blocks are read in vain.
+    fn is_of_another_tool(&mut self, db: &Connection, row: &Columns, filters: &[Filter]) -> bool {
+        let origin = self.origins.get(db, row, 4, parse_origin);
+        let payload = match self.rests.get(db, row, 11, parse_rest) {
+            Ok(Some(Rest::Here(payload, _))) => payload,
+            Ok(None) => &Payload::default(),
+            Ok(Some(Rest::Beside(_))) | Err(_) => return false,
+        };
+        matches!(origin, Ok(Some(origin)) if !filters.iter().any(|f| f.allows_tool(origin, payload)))
     }
 
     fn decode(
@@ -146,7 +162,7 @@ impl Decoder {
         let micros = column(row, 1)?;
         Timestamp::from_microsecond(micros).map_err(|_| malformed(row, 1))?;
         let outcome = OUTCOMES.get(column::<usize>(row, 3)?).ok_or_else(|| malformed(row, 3))?;
-        let origin = self.origins.get(db, row, 4, |text| serde_json::from_str(&text).ok())?;
+        let origin = self.origins.get(db, row, 4, parse_origin)?;
         let origin = origin.cloned().ok_or_else(|| malformed(row, 4))?;
         let payload = Payload {
             path: self.path(db, row, 5)?,
@@ -158,7 +174,7 @@ impl Decoder {
         let event = Event { seq, micros, kind, outcome: *outcome, payload, metadata: None };
         let linked = Linked { event, origin, hash: column(row, 12)? };
         let mut decoded = Row { stored: Stored { linked, prev_hash }, beside: None };
-        if let Some(rest) = self.rests.get(db, row, 11, |text| Rest::parse(text.as_bytes()))? {
+        if let Some(rest) = self.rests.get(db, row, 11, parse_rest)? {
             decoded.complete(rest.clone())?;
         }
         Ok(decoded)
@@ -190,6 +206,14 @@ fn column<T: FromSql>(row: &Columns, index: usize) -> Result<T> {
 fn malformed(row: &Columns, index: usize) -> Error {
     let name = row.as_ref().column_name(index).unwrap_or("row");
     Error::new(Reason::Damaged, format!("its {name} is missing or malformed"))
+}
+
+fn parse_origin(text: String) -> Option<Arc<Origin>> {
+    serde_json::from_str(&text).ok()
+}
+
+fn parse_rest(text: String) -> Option<Rest> {
+    Rest::parse(text.as_bytes())
 }
 
 fn shared_kind(text: String) -> Cow<'static, str> {

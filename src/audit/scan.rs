@@ -84,8 +84,7 @@ impl<'a> Scan<'a> {
         self.stride = BLOCK_EVENTS.min(self.stride * 2);
         self.pass(&seqs);
         let Self { reader, filters, decoder, ready, .. } = self;
-        let wants = |kind: &str| filters.iter().any(|filter| filter.allows_kind(kind));
-        decoder.read(reader, seqs, wants, |seq, row| {
+        decoder.read(reader, seqs, filters, |seq, row| {
             if row.as_ref().map_or(true, |row| filters.iter().any(|f| row.may_match(f))) {
                 ready.push_back((seq, row));
             }

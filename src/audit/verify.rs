@@ -8,6 +8,7 @@ use std::thread;
 use super::bloom::{BLOCK_EVENTS, Bloom, block_of};
 use super::chain::Linked;
 use super::event::Head;
+use super::filter::Filter;
 use super::json::Encoder;
 use super::kind;
 use super::proof::{Anchors, Judge, Verdict, require};
@@ -77,7 +78,7 @@ impl Check<'_> {
             decoder.read(
                 reader,
                 self.judge.good.seq + 1..=end,
-                |_| true,
+                &[Filter::default()],
                 |seq, row| {
                     require(seq == self.judge.good.seq + 1, MISSING)?;
                     self.one(row?.load(&reader.beside)?.linked, &bloom)

@@ -19,6 +19,9 @@ use plain::Lines;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
+/// What was found is shown each time that so many events have been searched.
+const SHOW_EVERY: u64 = 50_000;
+
 const EXAMPLES: &str = "\
 WHEN is a time ('10m ago', 2027-01-02, '2027-01-02 08:30', RFC 3339), an event (@17), or a
 snapshot's id or label. An event must pass every filter; a repeated filter offers choices.
@@ -202,7 +205,13 @@ impl<'a> Log<'a> {
     }
 
     fn print(&mut self, out: &mut Output, selection: &Selection) -> Result<()> {
+        let mut shown = *selection.seqs.start();
         selection.for_each(|stored| match stored {
+            Ok(stored) if stored.linked.event.seq >= shown.saturating_add(SHOW_EVERY) => {
+                shown = stored.linked.event.seq;
+                self.event(out, &stored)?;
+                self.lines.flush(out).and_then(|()| out.flush())
+            }
             Ok(stored) => self.event(out, &stored),
             // One damaged row must not hide the events after it.
             Err(error) if error.reason() == Reason::Damaged => {
