@@ -19,6 +19,7 @@ IDLE_SECONDS = 3
 FLOOD_SECONDS = {"flood-short": 10, "flood-long": 30}
 LOG_FILTERS = {
     "log-rare-path": ("--path", "needle"),
+    "log-scattered-path": ("--path", "tree/mm/slab.c"),
     "log-rare-type": ("--type", "truncate"),
     "log-common-type": ("--type", "open"),
 }
