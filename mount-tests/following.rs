@@ -79,3 +79,16 @@ fn no_reply_is_lost_or_mixed_up_when_callers_come_and_go_on_busy_cores() {
         wait $lone"#);
     ward.assert_sound();
 }
+
+#[test]
+fn a_daemon_that_is_moved_to_one_core_stays_there() {
+    let ward = Sandbox::mounted("");
+    let daemon = ward.status().daemon_pid;
+    work_in_bursts(&ward);
+    let core = nix::sched::sched_getcpu().unwrap();
+    // A thread that ends meanwhile makes it fail.
+    ward.sh(&format!("until taskset -acp {core} {daemon}; do :; done"));
+    let given = sched_getaffinity(Pid::from_raw(daemon as i32));
+    work_in_bursts(&ward);
+    assert_eq!(sched_getaffinity(Pid::from_raw(daemon as i32)), given);
+}

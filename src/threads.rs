@@ -1,6 +1,5 @@
 //! The daemon's threads, and where and how the scheduler runs them.
 
-use std::sync::LazyLock;
 use std::thread::{Builder, JoinHandle};
 
 use nix::errno::Errno;
@@ -10,15 +9,17 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 
-/// The cores that the process was given.
-static ALLOWED: LazyLock<CpuSet> =
-    LazyLock::new(|| sched_getaffinity(Pid::this()).unwrap_or_default());
 static BACKGROUND: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+/// The cores that the process may use now. Its first thread is never bound to one.
+fn allowed() -> CpuSet {
+    sched_getaffinity(Pid::this()).unwrap_or_default()
+}
 
 /// Starts a named thread. Unlike `std::thread::spawn`, it does not panic when there is no room.
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     // The new thread would inherit a follower's core and policy, with no watchdog to end them.
-    if policy(gettid()) != policy(Pid::this()) || sched_getaffinity(gettid()) != Ok(*ALLOWED) {
+    if policy(gettid()) != policy(Pid::this()) || sched_getaffinity(gettid()) != Ok(allowed()) {
         release(gettid());
     }
     Ok(Builder::new().name(name.to_owned()).spawn(run)?)
@@ -46,13 +47,26 @@ fn set_policy(thread: Pid, policy: i32) -> nix::Result<()> {
 
 /// Whether there is a second core, and nobody has chosen a policy for the daemon.
 pub fn may_share_cores() -> bool {
-    let cores = (0..CpuSet::count()).filter(|&core| ALLOWED.is_set(core) == Ok(true)).count();
+    let allowed = allowed();
+    let cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).count();
     cores > 1 && policy(Pid::this()) == libc::SCHED_OTHER
 }
 
 /// From now on, the calling thread runs when its core has nothing else to do.
 pub fn take_idle_policy() -> nix::Result<()> {
     set_policy(gettid(), libc::SCHED_IDLE)
+}
+
+/// An idle thread waits 341 of its slices for each busy thread on its core, and so does the exit
+/// of its process. Linux 6.12 and later grant a shorter slice, if asked before that policy is taken.
+pub fn ask_for_shortest_slice() {
+    // SAFETY: all zeros is a valid `sched_attr`, and the kernel keeps to the size that it is given.
+    unsafe {
+        let mut wish: libc::sched_attr = std::mem::zeroed();
+        libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, size_of_val(&wish), 0);
+        wish.sched_runtime = 100_000;
+        libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
+    }
 }
 
 /// It takes `CAP_SYS_NICE` or an `RLIMIT_NICE` of 20.
@@ -62,8 +76,8 @@ pub fn leave_idle_policy() -> nix::Result<()> {
 
 /// Binds threads to a core, and keeps the background threads off it.
 pub fn share_core(threads: &[Pid], core: usize) -> nix::Result<()> {
-    let (mut only, mut others) = (CpuSet::new(), *ALLOWED);
-    ALLOWED.is_set(core)?.then_some(()).ok_or(Errno::EINVAL)?;
+    let (mut only, mut others) = (CpuSet::new(), allowed());
+    others.is_set(core)?.then_some(()).ok_or(Errno::EINVAL)?;
     only.set(core)?;
     others.unset(core)?;
     move_background(&others);
@@ -73,12 +87,12 @@ pub fn share_core(threads: &[Pid], core: usize) -> nix::Result<()> {
 /// Undoes [`share_core`], and the idle policy where that is allowed.
 pub fn unshare_core(thread: Pid) {
     release(thread);
-    move_background(&ALLOWED);
+    move_background(&allowed());
 }
 
 fn release(thread: Pid) {
     // These fail only for a thread that has ended, or must keep its policy.
-    let _ = (set_policy(thread, libc::SCHED_OTHER), sched_setaffinity(thread, &ALLOWED));
+    let _ = (set_policy(thread, policy(Pid::this())), sched_setaffinity(thread, &allowed()));
 }
 
 fn move_background(cores: &CpuSet) {

@@ -1,7 +1,8 @@
 """The targets, judged against the medians."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from .contenders import CONTRACT, EXT4, GIT, LOGGEDFS, OVERLAY, PLAIN, RESTIC, SANDFS, WARDFS
 from .results import Results
@@ -94,9 +95,9 @@ class Figure:
 
 
 def judge(results: Results) -> list[Verdict]:
-    groups = (
-        _files,
-        _builds_and_large_files,
+    groups: tuple[Callable[[Results], Iterator[Verdict]], ...] = (
+        *(partial(group, ours=ours) for ours in (WARDFS, PLAIN) for group in (_files, _builds)),
+        _large_files,
         _snapshots,
         _workflow,
         _hooks,
@@ -114,29 +115,30 @@ def judge(results: Results) -> list[Verdict]:
     return [verdict for group in groups for verdict in group(results)]
 
 
-def _files(results: Results) -> Iterator[Verdict]:
+def _files(results: Results, ours: str) -> Iterator[Verdict]:
+    figure = partial(Figure, results, ours=ours)
     for tree in REAL:
         case = f"files/{tree}"
-        for ours in (WARDFS, PLAIN):
-            total = Figure(results, case, "total", tuple(files.PHASES), ours)
-            yield total.time_within(2, EXT4)
-            yield total.faster_by(2, OVERLAY)
-            if tree == "kernel" or total.of(LOGGEDFS):
-                yield total.faster_by(6, LOGGEDFS)
-            # sandfs is so slow at SQLite that this phase would decide the ratio.
-            rest = tuple(phase for phase in files.PHASES if phase != "sqlite")
-            yield Figure(results, case, "total without sqlite", rest, ours).faster_by(1.2, SANDFS)
+        total = figure(case, "total", tuple(files.PHASES))
+        yield total.time_within(2, EXT4)
+        yield total.faster_by(2, OVERLAY)
+        if tree == "kernel" or total.of(LOGGEDFS):
+            yield total.faster_by(6, LOGGEDFS)
+        # sandfs is so slow at SQLite that this phase would decide the ratio.
+        rest = tuple(phase for phase in files.PHASES if phase != "sqlite")
+        yield figure(case, "total without sqlite", rest).faster_by(1.2, SANDFS)
         for phase in files.PHASES:
             # sandfs wins a warm search by never seeing the opens.
             peers = (OVERLAY, LOGGEDFS) if phase == "grep-warm" else (SANDFS, OVERLAY, LOGGEDFS)
-            yield Figure(results, case, phase).time_within(1.25, *peers)
+            yield figure(case, phase).time_within(1.25, *peers)
 
 
-def _builds_and_large_files(results: Results) -> Iterator[Verdict]:
-    for ours in (WARDFS, PLAIN):
-        yield Figure(results, "builds/rust", "cargo-build", ours=ours).time_within(1.1, EXT4)
-        yield Figure(results, "builds/kernel", "make", ours=ours).time_within(1.1, EXT4)
-    yield Figure(results, "builds/kernel", "git-status").time_within(1.1, EXT4)
+def _builds(results: Results, ours: str) -> Iterator[Verdict]:
+    for tree, phase in (("rust", "cargo-build"), ("kernel", "make"), ("kernel", "git-status")):
+        yield Figure(results, f"builds/{tree}", phase, ours=ours).time_within(1.1, EXT4)
+
+
+def _large_files(results: Results) -> Iterator[Verdict]:
     yield Figure(results, "large/stream", "read-warm").time_within(1.1, EXT4)
     for phase in ("write", "write-fsync"):
         # 500 MB/s, or half of ext4's rate on a machine where that is below 1,000.
@@ -159,7 +161,7 @@ def _snapshots(results: Results) -> Iterator[Verdict]:
     yield snapshot.faster_by(30, GIT)
     yield rollback.faster_by(10, SANDFS, GIT)
     for case in ("snapshots/1k-files", "snapshots/100k-files", "snapshots/changed"):
-        yield Figure(results, case, "snapshot").at_most(0.010, "s")
+        yield Figure(results, case, "snapshot").at_most(0.004, "s")
         for usual in (snapshot, rollback):
             yield Figure(results, case, usual.name).relative_to(usual, SAME)
     yield Figure(results, "session/kernel", "session").faster_by(2, SANDFS, GIT)

@@ -51,10 +51,11 @@ impl Crew {
     fn assemble() {
         let (watchdog, workers) = channel::unbounded();
         // The watchdog first, since it would inherit the idle policy.
-        if threads::may_share_cores()
-            && threads::spawn_background("watchdog", move || watch(&workers)).is_ok()
-            && threads::take_idle_policy().is_ok()
-        {
+        if threads::spawn_background("watchdog", move || watch(&workers)).is_err() {
+            return;
+        }
+        threads::ask_for_shortest_slice();
+        if threads::take_idle_policy().is_ok() {
             let courier = threads::leave_idle_policy().is_err().then(Courier::of_this_thread);
             if let Some(courier) = &CREW.get_or_init(|| Self { watchdog, courier }).courier {
                 courier.serve();
@@ -152,6 +153,7 @@ impl Follower {
         let before = SPELL.load(Ordering::SeqCst);
         if is_busy
             && before.is_multiple_of(2)
+            && threads::may_share_cores()
             && let Some(crew) = Crew::get()
             && let Some(caller) = ThreadStat::open(self.last_caller)
             && let Some(core) = caller.core()
@@ -203,5 +205,31 @@ fn unshare(worker: Pid) {
     if let Some(courier) = courier() {
         courier.send_waiting();
         threads::unshare_core(courier.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_goes_out_though_the_courier_starves() {
+        let ((watchdog, workers), (sent, received)) = (channel::unbounded(), channel::unbounded());
+        let crew = CREW.get_or_init(|| Crew { watchdog, courier: Some(Courier::of_this_thread()) });
+        let number = SPELL.fetch_add(1, Ordering::SeqCst) + 1;
+        let spell = Some(Spell { number, caller: None, core: 0, requests: 0 });
+        let follower = Follower { spell, ..Follower::new() };
+        let send = |text| {
+            let sent = sent.clone();
+            follower.send(move || sent.send(text).unwrap());
+        };
+
+        send("during the spell");
+        assert!(received.is_empty());
+        crew.watchdog.send(gettid()).unwrap();
+        std::thread::spawn(move || watch(&workers));
+        assert_eq!(received.recv_timeout(Duration::from_secs(60)), Ok("during the spell"));
+        send("after it");
+        assert_eq!(received.try_recv(), Ok("after it"));
     }
 }

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ..contenders import FILESYSTEMS, LOGGEDFS, WARDFS
+from ..contenders import FILESYSTEMS, LOGGEDFS, PLAIN, WARDFS
 from ..process import expect
 from ..trees import GIB, MIB, noise
 from ..trial import Case, Suite, Trial
@@ -74,7 +74,11 @@ SUITE = Suite(
     rounds=3,
     cases=(
         Case(
-            "stream", stream, ("write", "read-warm", "write-fsync"), FILESYSTEMS, ((LOGGEDFS, 1),)
+            "stream",
+            stream,
+            ("write", "read-warm", "write-fsync"),
+            (*FILESYSTEMS, PLAIN),
+            ((LOGGEDFS, 1),),
         ),
         Case("edit", edit, EDIT_PHASES, (WARDFS,)),
     ),

@@ -4,11 +4,11 @@ import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from ..contenders import WARDFS
+from ..contenders import PLAIN, WARDFS
 from ..process import expect, run
 from ..trial import Case, Suite, Trial
 from . import files, footprint, large
@@ -27,6 +27,8 @@ def part_of(sample: str, daemon: int) -> str | None:
         return None
     if int(pid) != daemon:
         return "storing" if thread.startswith("kworker") else "programs"
+    if thread == "courier":
+        return "fuse"
     if not thread.startswith("fuser"):
         return "hashing" if any(name in stack[0] for name in HASHING) else "storing"
     if not stack[0].strip().startswith("ffff"):
@@ -85,12 +87,16 @@ SUITE = Suite(
     "profile",
     "Processor time on all cores, sampled by `perf` during the work of other suites. `programs` is "
     "the tools themselves, with their time in the kernel. The next three are the thread that answers "
-    "requests: `fuse` in the kernel, taking requests and answering them; `journal` in the kernel, "
+    "requests: `fuse` in the kernel, taking requests and answering them, with the courier; "
+    "`journal` in the kernel, "
     "writing and reading the store; `worker` in wardfs's own code. The other threads run beside "
     "it: `hashing` is SHA-256, LZ4 and CRC-32, and `storing` is the rest.",
     rounds=1,
     cases=(
-        files_case("kernel", TOTAL, "grep-first", "cp", "git-status"),
+        replace(
+            files_case("kernel", TOTAL, "grep-first", "cp", "git-status"),
+            contenders=(WARDFS, PLAIN),
+        ),
         files_case("rust", TOTAL),
         case("large", large.stream, ("read-warm",), "read-warm"),
         *(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..contenders import CHECKPOINTERS
+from ..contenders import CHECKPOINTERS, PLAIN
 from ..process import expect, run
 from ..trial import Case, Suite, Trial
 from .snapshots import append
@@ -63,5 +63,7 @@ SUITE = Suite(
     f"library, and takes a snapshot. Every {ROLLBACK_EVERY}th step is rolled back, with the one "
     "before it. The later rows are the parts of the first.",
     rounds=2,
-    cases=(Case("kernel", measure, ("session", *PARTS), CHECKPOINTERS, (), ("gcc", "make")),),
+    cases=(
+        Case("kernel", measure, ("session", *PARTS), (*CHECKPOINTERS, PLAIN), (), ("gcc", "make")),
+    ),
 )

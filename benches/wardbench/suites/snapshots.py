@@ -9,7 +9,7 @@ from ..process import expect, run
 from ..trial import Case, Suite, Trial
 
 REPETITIONS = 15
-PHASES = ("snapshot", "status-after", "rollback")
+PHASES = ("snapshot", "status-after", "rollback", "true")
 
 
 def append(paths: Sequence[Path], line: str) -> None:
@@ -30,6 +30,8 @@ def snapshot_and_roll_back(trial: Trial, names: Sequence[str]) -> None:
         if isinstance(trial.fs, Wardfs):
             with trial.stopwatch("status-after"):
                 trial.fs.drain()
+            with trial.stopwatch("true"):
+                run("true")
         # A snapshot is only checked by going back to it, so the last one always is.
         if trial.wants("rollback") or repetition == REPETITIONS - 1:
             append(paths, "// Taken back")
@@ -58,7 +60,8 @@ SUITE = Suite(
     f"The whole command straight after ten edits, {REPETITIONS} times a round. In `changed`, the "
     "kernel tree is first written through the mount. `status-after` is the `wardfs status` that "
     "follows a snapshot, and so bounds the work that it left for later. sandfs rolls back by "
-    "unmounting, and mounting a fork of the snapshot; shadow git by `reset --hard` and `clean`.",
+    "unmounting, and mounting a fork of the snapshot; shadow git by `reset --hard` and `clean`. "
+    "`true` is that program, and so the least that any command takes.",
     rounds=3,
     cases=(
         Case("kernel", partial(imported, "kernel"), PHASES, CHECKPOINTERS),

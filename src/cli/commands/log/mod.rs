@@ -6,7 +6,7 @@ pub mod plain;
 
 use std::ffi::OsString;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::api::Query;
 use crate::audit::{Encoder, Identity, Outcome, Reader, Stored, kind, told};
@@ -19,8 +19,9 @@ use plain::Lines;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
-/// What was found is shown each time that so many events have been searched.
-const SHOW_EVERY: u64 = 50_000;
+/// A match that is this far and this late after the last that was shown is shown at once. Those of
+/// a short search wait for each other, and so line up.
+const SHOW_AFTER: (u64, Duration) = (50_000, Duration::from_millis(10));
 
 const EXAMPLES: &str = "\
 WHEN is a time ('10m ago', 2027-01-02, '2027-01-02 08:30', RFC 3339), an event (@17), or a
@@ -205,10 +206,12 @@ impl<'a> Log<'a> {
     }
 
     fn print(&mut self, out: &mut Output, selection: &Selection) -> Result<()> {
-        let mut shown = *selection.seqs.start();
+        let due_after =
+            |seq: u64| (seq.saturating_add(SHOW_AFTER.0), Instant::now() + SHOW_AFTER.1);
+        let mut due = due_after(*selection.seqs.start());
         selection.for_each(|stored| match stored {
-            Ok(stored) if stored.linked.event.seq >= shown.saturating_add(SHOW_EVERY) => {
-                shown = stored.linked.event.seq;
+            Ok(stored) if stored.linked.event.seq >= due.0 && Instant::now() >= due.1 => {
+                due = due_after(stored.linked.event.seq);
                 self.event(out, &stored)?;
                 self.lines.flush(out).and_then(|()| out.flush())
             }
