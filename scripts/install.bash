@@ -68,6 +68,24 @@ install_rust() {
     has_rust "$version" || rustup toolchain install "$version" --profile minimal --no-self-update
 }
 
+has_node() {
+    local found
+    found=$(node --version 2> /dev/null) && printf '%s\n' "v$1" "$found" | sort -CV
+}
+
+# Distributions' Node.js is too old as well.
+install_node() {
+    local version prefix=$CARGO_TARGET_DIR/tools/node
+    version=$(sed -n 's/^ *"node": ">=\(.*\)"/\1/p' "$project/package.json")
+    has_node "$version" || PATH=$prefix/bin:$PATH
+    has_node "$version" && return
+    has micromamba || die "the tests need Node.js $version or later (https://nodejs.org): put it on \
+PATH, or install micromamba (https://mamba.readthedocs.io), with which scripts/test fetches it"
+    echo "Installing Node.js" >&2
+    micromamba create -qy -p "$prefix" -c conda-forge "nodejs>=$version" >&2
+    hash -r
+}
+
 seaweedfs_advice="the S3 test and benchmark need SeaweedFS: put its \`weed\` on PATH, or install \
 micromamba (https://mamba.readthedocs.io), with which scripts/test fetches it from conda-forge"
 

@@ -97,7 +97,7 @@ fn parse_line(line: &[u8]) -> Option<HostMount> {
     let (major, minor) = (major.parse().ok()?, minor.parse().ok()?);
     let (subtree, path) = (RawPath(unescape(fields.next()?)), RawPath(unescape(fields.next()?)));
     let mut after_options = fields.skip_while(|field| *field != b"-").skip(1);
-    let mut text = || Some(String::from_utf8_lossy(&unescape(after_options.next()?)).into_owned());
+    let mut text = || Some(String::from_utf8_lossy_owned(unescape(after_options.next()?)));
     Some(HostMount { path, fstype: text()?, source: text()?, subtree, major, minor })
 }
 

@@ -46,7 +46,7 @@ pub fn command(pid: u32) -> Option<String> {
 fn read_strings(pid: u32, file: &str, most: u64) -> Option<String> {
     let mut bytes = Vec::with_capacity(READ_COMMAND as usize);
     File::open(format!("/proc/{pid}/{file}")).ok()?.take(most).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(String::from_utf8_lossy_owned(bytes))
 }
 
 /// How a process was started. The texts are separated by NUL, and are not masked.

@@ -77,7 +77,7 @@ pub fn leave_idle_policy() -> nix::Result<()> {
 /// Binds threads to a core, and keeps the background threads off it.
 pub fn share_core(threads: &[Pid], core: usize) -> nix::Result<()> {
     let (mut only, mut others) = (CpuSet::new(), allowed());
-    others.is_set(core)?.then_some(()).ok_or(Errno::EINVAL)?;
+    others.is_set(core)?.ok_or(Errno::EINVAL)?;
     only.set(core)?;
     others.unset(core)?;
     move_background(&others);

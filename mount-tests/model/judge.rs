@@ -63,7 +63,7 @@ impl Reference {
                         true => vec![],
                         false => self.to_rename(from, to, *how),
                     };
-                    Some(Ok(errors)).filter(|_| !is_same || !self.is_protected(id))?
+                    (!is_same || !self.is_protected(id)).then_some(Ok(errors))?
                 }
                 (from, to) => Err(from.err().into_iter().chain(to.err()).flatten().collect()),
             },

@@ -88,7 +88,7 @@ impl Query {
 
 fn for_each_key(Linked { event, origin, .. }: &Linked, mut visit: impl FnMut(u64)) {
     let kind = Term::kind(&event.kind);
-    let mut actions = SmallVec::<[Term; 4]>::from_slice(&[Term::ANY_ACTION, kind]);
+    let mut actions = SmallVec::<Term, 4>::inline([Term::ANY_ACTION, kind]);
     if event.outcome != Outcome::Ok {
         actions.extend([Term::ANY_ACTION.ending(event.outcome), kind.ending(event.outcome)]);
     }

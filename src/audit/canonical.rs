@@ -82,7 +82,7 @@ pub fn quote_integers_outside(text: &[u8], exact: RangeInclusive<i128>) -> Cow<'
     }
     TOKEN.replace_all(text, |token: &Captures| {
         let token = token.get_match().as_bytes();
-        let digits = token.strip_prefix(b"-").unwrap_or(token);
+        let digits = token.trim_prefix(b"-");
         let is_integer = digits.iter().all(u8::is_ascii_digit) && !digits.starts_with(b"0");
         let is_exact = || {
             let number = String::from_utf8_lossy(token).parse::<i128>();

@@ -38,7 +38,7 @@ pub(super) fn for_each_line(
         }
         let place = || format!("line {number}");
         require(line.len() <= MAX_LINE_BYTES, "it is longer than 128 MiB").context(place)?;
-        let text = line.strip_prefix(BOM).unwrap_or(&line).trim_ascii();
+        let text = line.trim_prefix(BOM).trim_ascii();
         if !text.is_empty() {
             visit(text).context(place)?;
         }

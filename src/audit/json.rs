@@ -57,7 +57,7 @@ impl Encoder {
     /// The seq that an event's id, `17` or `@17` names. None for another workspace's id.
     pub fn seq_of(&self, name: &str) -> Option<u64> {
         let Ok(id) = Uuid::try_parse(name) else {
-            return name.strip_prefix('@').unwrap_or(name).parse().ok();
+            return name.trim_prefix('@').parse().ok();
         };
         Some(id.as_u128() as u64 & ((1 << 48) - 1)).filter(|&seq| self.event_id(seq) == id)
     }
@@ -234,7 +234,7 @@ impl Json {
     }
 }
 
-type Members<'a> = SmallVec<[(&'a str, Member<'a>); 8]>;
+type Members<'a> = SmallVec<(&'a str, Member<'a>), 8>;
 
 pub(super) fn hex_digits(hash: &Hash) -> [u8; 64] {
     let mut digits = [0; 64];

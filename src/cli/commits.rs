@@ -51,7 +51,7 @@ pub fn warn_unconfined<'a>(
 /// A ref's name or an object's id, as git shortens them.
 fn short(target: &str) -> String {
     match target.strip_prefix("refs/") {
-        Some(name) => name.strip_prefix("heads/").unwrap_or(name).to_owned(),
+        Some(name) => name.trim_prefix("heads/").to_owned(),
         None => format!("{target:.10}"),
     }
 }

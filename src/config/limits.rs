@@ -76,7 +76,7 @@ fn milliseconds(field: Field) -> Result<u64> {
 
 fn rate(field: Field) -> Result<u32> {
     let text = field.text()?;
-    let rate = text.strip_suffix("/s").unwrap_or(text).trim_end().parse().ok();
+    let rate = text.trim_suffix("/s").trim_end().parse().ok();
     rate.filter(|rate| (1..=MOST_CHANGES_A_SECOND).contains(rate)).ok_or_else(|| {
         field.wrong(&format!("the changes a second, from 1 to {MOST_CHANGES_A_SECOND}"))
     })

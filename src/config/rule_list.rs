@@ -133,7 +133,7 @@ impl Rule {
     }
 
     fn body(&self) -> &str {
-        self.text.strip_prefix('!').unwrap_or(&self.text)
+        self.text.trim_prefix('!')
     }
 
     /// The name, if the pattern is one name at any depth.

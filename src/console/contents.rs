@@ -55,7 +55,7 @@ pub fn show(client: &mut Client, call: Show, skip: usize) -> Result<Page> {
         Part::Bytes(more) => add_within(&mut bytes, more, MOST_FILE_BYTES),
     })?;
     let cut_kind = if entries.is_empty() { FileKind::File } else { FileKind::Directory };
-    let text = (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into_owned());
+    let text = (!bytes.contains(&0)).then(|| String::from_utf8_lossy_owned(bytes));
     Ok(Page { kind: whole.as_ref().map_or(cut_kind, |shown| shown.kind), whole, entries, text })
 }
 
@@ -95,7 +95,7 @@ pub fn diff(client: &mut Client, call: Diff, skip: usize) -> Result<Changes> {
     })?;
     let patched = |(file, patch, cut): (_, Vec<u8>, _)| Patched {
         file,
-        patch: String::from_utf8_lossy(&patch).into_owned(),
+        patch: String::from_utf8_lossy_owned(patch),
         cut,
     };
     Ok(Changes { files: files.into_iter().map(patched).collect(), summary })

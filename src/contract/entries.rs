@@ -68,7 +68,7 @@ pub fn read_blocks(
 fn lines(files: &mut dyn Files, path: &RawPath, enough: u64) -> Result<u64> {
     let (mut count, mut is_counted, mut start) = (0, false, "\u{FEFF}".as_bytes());
     read_blocks(files, path, |block| {
-        for &byte in block.strip_prefix(std::mem::take(&mut start)).unwrap_or(block) {
+        for &byte in block.trim_prefix(std::mem::take(&mut start)) {
             let has_text = byte != 0 && !byte.is_ascii_whitespace();
             count += u64::from(has_text && !is_counted);
             is_counted = byte != b'\n' && (is_counted || has_text);

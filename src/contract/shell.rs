@@ -116,7 +116,7 @@ impl Confined {
 /// The daemon outlives an upgrade, after which the kernel marks its program's path as deleted.
 fn installed_program() -> Result<PathBuf> {
     let path = std::env::current_exe()?.into_os_string().into_vec();
-    Ok(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(&path)).into())
+    Ok(OsStr::from_bytes(path.trim_suffix(b" (deleted)")).into())
 }
 
 /// `shell` starts `/bin/sh` with the arguments that are added to it.
@@ -134,7 +134,7 @@ pub(super) fn run(
     killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL).unwrap_or_default();
     let status = child.wait()?;
     let (outputs, has_ended) = outputs?;
-    let [stdout, stderr] = outputs.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [stdout, stderr] = outputs.map(String::from_utf8_lossy_owned);
     let Some(stdout) = stdout.strip_prefix('.') else {
         let said = stderr.lines().next().unwrap_or("it did not come up in time");
         return Err(sandbox::explain_failure(excerpt(said.trim_start_matches("error: "))));

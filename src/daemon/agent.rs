@@ -57,7 +57,7 @@ impl Grant {
     pub fn confine_to_history(&self, target: &mut Target) -> Result<()> {
         self.confine(target)?;
         let may = self.view()?.snapshots();
-        may.then_some(()).ok_or_else(|| refusal("`view.snapshots: false` closes earlier states"))
+        may.ok_or_else(|| refusal("`view.snapshots: false` closes earlier states"))
     }
 
     /// For a call that names both a workspace and an agent.

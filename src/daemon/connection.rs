@@ -120,7 +120,7 @@ impl<'a> Client<'a> {
 
     pub fn check_has_no_task(&self) -> Result<()> {
         let refusal = || Error::new(Reason::BadUsage, "a connection serves one task");
-        self.task.is_none().then_some(()).ok_or_else(refusal)
+        self.task.is_none().ok_or_else(refusal)
     }
 
     /// An agent's connections stay under their limit whatever they hold.

@@ -21,6 +21,6 @@ pub fn give_back() {
 
 pub fn resident() -> std::io::Result<u64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
-    let figure = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+    let figure = status.lines().find_map(|line| line.strip_circumfix("VmRSS:", "kB"));
     Ok(figure.and_then(|kibibytes| kibibytes.trim().parse::<u64>().ok()).unwrap_or(0) << 10)
 }

@@ -28,7 +28,7 @@ pub struct Input {
 
 impl Harness {
     pub fn read(&'static self, bytes: &[u8]) -> Result<Input> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let bytes = bytes.trim_prefix("\u{feff}".as_bytes());
         let parsed = serde_json::from_slice(bytes).or_else(|error| {
             // JavaScript cuts a text in the middle of a character, and escapes the half.
             let escapes = r"(?i-u)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..";

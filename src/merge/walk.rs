@@ -75,8 +75,7 @@ impl Walk<'_, '_> {
                 .position(|&byte| byte == b'/')
                 .map_or(path.len(), |at| start + at)
         };
-        let beneath =
-            node.changed.strip_prefix(std::slice::from_ref(node.path)).unwrap_or(node.changed);
+        let beneath = node.changed.trim_prefix(std::slice::from_ref(node.path));
         for changed in beneath.chunk_by(|a, b| a[..name(a)] == b[..name(b)]) {
             let path = RawPath(changed[0][..name(&changed[0])].to_vec());
             self.visit(Node { path: &path, changed, ..node })?;

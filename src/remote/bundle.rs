@@ -158,9 +158,8 @@ fn open(path: &Path, key: Option<&Key>) -> Result<(Manifest, Opened)> {
     };
     let (mut reader, mut stamp) = (BufReader::new(&mut input), Vec::new());
     reader.by_ref().take(32).read_until(b'\n', &mut stamp).map_err(damage)?;
-    let format = str::from_utf8(&stamp)
-        .ok()
-        .and_then(|it| it.strip_prefix(STAMP)?.strip_suffix('\n')?.parse().ok());
+    let format =
+        str::from_utf8(&stamp).ok().and_then(|it| it.strip_circumfix(STAMP, '\n')?.parse().ok());
     check_format(format.ok_or_else(|| unsound("it does not begin as a wardfs bundle does"))?)?;
 
     let (mut shelf, mut checksum, mut offset) =

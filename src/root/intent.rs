@@ -70,7 +70,7 @@ impl Intent {
         let (draft, dir) = (self.file.with_added_extension("new"), self.dir());
         let save = || -> Result<()> {
             fs::create_dir_all(dir)?;
-            let body = postcard::to_stdvec(self).map_err(std::io::Error::other)?;
+            let body = postcard::to_vec(self).map_err(std::io::Error::other)?;
             durable::replace(&self.file, &draft, &[STAMP, &body].concat())?;
             Ok(durable::sync_dir(dir)?)
         };

@@ -103,7 +103,7 @@ type Entries = Vec<(Entry, FileStat)>;
 /// `None` if an entry could still change without changing it.
 fn fingerprint(dir: &Inode, entries: &Entries, now: Time, bytes: &mut Vec<u8>) -> Option<Short> {
     bytes.clear();
-    bytes.extend(postcard::to_stdvec(dir.xattrs()).ok()?);
+    bytes.extend(postcard::to_vec(dir.xattrs()).ok()?);
     for (entry, stat) in entries {
         bytes.extend(entry.file_name().to_bytes_with_nul());
         bytes.extend(stat.st_mode.to_le_bytes());

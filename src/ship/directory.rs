@@ -134,7 +134,7 @@ fn head_of(line: &[u8]) -> Option<Head> {
         hash: &'a str,
     }
     let Line { seq, hash } = serde_json::from_slice(line).ok()?;
-    Some(Head { seq, hash: hex::FromHex::from_hex(hash).ok()? }).filter(|_| seq > 0)
+    (seq > 0).then_some(Head { seq, hash: hex::FromHex::from_hex(hash).ok()? })
 }
 
 /// The offset after the last newline before `end`.

@@ -76,7 +76,7 @@ impl Endpoint {
         let (status, retry_after) = (response.status(), retry_after.and_then(parse_retry_after));
         let mut body = Vec::new();
         response.take(MOST_REPLY_BYTES).read_to_end(&mut body).map_err(|it| first_cause(&it))?;
-        Ok(Reply { status, retry_after, body: String::from_utf8_lossy(&body).into_owned() })
+        Ok(Reply { status, retry_after, body: String::from_utf8_lossy_owned(body) })
     }
 
     /// What the collector said, fit for a message.

@@ -158,8 +158,10 @@ fn format(db: &Connection, path: &Path) -> Result<u32> {
 }
 
 pub fn to_blob(value: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_extend(value, Vec::with_capacity(128))
-        .map_err(|error| Error::new(Reason::Internal, error.to_string()))
+    let mut blob = Vec::with_capacity(128);
+    postcard::to_extend(value, &mut blob)
+        .map_err(|error| Error::new(Reason::Internal, error.to_string()))?;
+    Ok(blob)
 }
 
 pub fn from_blob<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusqlite::Result<T> {

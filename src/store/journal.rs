@@ -134,9 +134,9 @@ impl JournalWriter {
         self.frame.clear();
         self.frame.shrink_to(4 * CHUNK);
         self.frame.resize(FRAME_HEADER, 0);
-        postcard::to_io(&lead, &mut self.frame).map_err(std::io::Error::other)?;
+        postcard::to_extend(&lead, &mut self.frame).map_err(std::io::Error::other)?;
         let record_at = self.frame.len();
-        postcard::to_io(record, &mut self.frame).map_err(std::io::Error::other)?;
+        postcard::to_extend(record, &mut self.frame).map_err(std::io::Error::other)?;
         self.record = record_at..self.frame.len();
         self.frame.extend_from_slice(inline);
         let (head, body) = self.frame.split_at_mut(FRAME_HEADER);

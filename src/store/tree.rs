@@ -10,7 +10,7 @@ use crate::path::RawPath;
 /// How many directories may nest.
 pub const MAX_DEPTH: usize = 1024;
 
-pub type Links = SmallVec<[Link; 1]>;
+pub type Links = SmallVec<Link, 1>;
 
 pub trait Tree {
     fn inode(&mut self, ino: Ino) -> Result<Inode>;
@@ -31,7 +31,7 @@ pub trait Tree {
         if let Some(path) = self.last_path(ino) {
             return Ok(path);
         }
-        let mut names = SmallVec::<[Name; 16]>::new();
+        let mut names = SmallVec::<Name, 16>::new();
         let mut at = ino;
         while at != Ino::TOP {
             // The bound only stops a cycle in a damaged store.

@@ -67,13 +67,13 @@ pub fn take_inode(
 pub struct Versions {
     database: Arc<Database>,
     /// Newest first: the one being filled, then the one being saved, if any.
-    layers: RwLock<SmallVec<[SharedLayer; 2]>>,
+    layers: RwLock<SmallVec<SharedLayer, 2>>,
     beginnings: RwLock<HashMap<TreeId, Option<(TreeId, Seq)>>>,
 }
 
 impl Versions {
     pub fn new(database: Arc<Database>) -> Self {
-        let layers = RwLock::new(SmallVec::from_elem(SharedLayer::default(), 1));
+        let layers = RwLock::new([SharedLayer::default()].into());
         Self { database, layers, beginnings: RwLock::default() }
     }
 
@@ -98,7 +98,7 @@ impl Versions {
     }
 
     /// A state, and then those that it reads through to.
-    pub(super) fn lineage(&self, tree: TreeId, at: Seq) -> Result<SmallVec<[(TreeId, Seq); 4]>> {
+    pub(super) fn lineage(&self, tree: TreeId, at: Seq) -> Result<SmallVec<(TreeId, Seq), 4>> {
         let (mut lineage, mut next) = (SmallVec::new(), Some((tree, at)));
         while let Some((tree, at)) = next {
             lineage.push((tree, at));
@@ -108,7 +108,7 @@ impl Versions {
     }
 
     /// Taken before the database is asked, so that no version is missed on its way there.
-    fn layers(&self) -> SmallVec<[SharedLayer; 2]> {
+    fn layers(&self) -> SmallVec<SharedLayer, 2> {
         self.layers.read().clone()
     }
 

@@ -68,9 +68,7 @@ pub struct Pieces(Vec<u8>);
 
 impl Pieces {
     pub fn push(&mut self, item: &impl Serialize) -> Result<()> {
-        let extended = postcard::to_extend(item, std::mem::take(&mut self.0));
-        self.0 = extended.map_err(std::io::Error::other)?;
-        Ok(())
+        Ok(postcard::to_extend(item, &mut self.0).map_err(std::io::Error::other)?)
     }
 
     pub fn is_full(&self) -> bool {

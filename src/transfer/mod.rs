@@ -107,7 +107,7 @@ pub fn check_format(found: u32) -> Result<()> {
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(postcard::to_stdvec(value).map_err(std::io::Error::other)?)
+    Ok(postcard::to_vec(value).map_err(std::io::Error::other)?)
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

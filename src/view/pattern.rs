@@ -40,7 +40,7 @@ impl Pattern {
             let cause = format!("a pattern is longer than {MAX_PATTERN_BYTES} bytes");
             return Err(Error::new(Reason::BadConfig, cause).hint("shorten it with a wildcard"));
         }
-        let body = text.strip_prefix('!').unwrap_or(text);
+        let body = text.trim_prefix('!');
         if body.trim().is_empty() {
             return Err(refuse(text, "is empty").hint("name a path, or remove it"));
         }

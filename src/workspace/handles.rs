@@ -48,7 +48,7 @@ struct OpenFile {
     direct_writers: usize,
     /// The mounts through which it is open for writing, each with its handles. Only a lock lets a
     /// second one in.
-    writers: SmallVec<[(SessionId, usize); 1]>,
+    writers: SmallVec<(SessionId, usize), 1>,
 }
 
 impl Handles {
@@ -87,7 +87,7 @@ impl Handles {
         let file = self.files.get_mut(&handle.ino)?;
         file.handles -= 1;
         if handle.access != Access::Read {
-            file.writers.retain(|(session, handles)| {
+            file.writers.retain_mut(|(session, handles)| {
                 *handles -= usize::from(*session == handle.session);
                 *handles > 0
             });

@@ -5,7 +5,6 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use smallvec::smallvec;
 
 use super::directory::{Cookie, Directory};
 use crate::error::Result;
@@ -96,7 +95,7 @@ impl LiveTree {
             let mut entries = Vec::new();
             for (name, ino, inode) in stored.list(dir)? {
                 if let Entry::Vacant(slot) = self.nodes.entry(ino) {
-                    let only = || smallvec![store::Link { dir, name: name.clone() }];
+                    let only = || [store::Link { dir, name: name.clone() }].into();
                     let links = if inode.has_other_names() { stored.links(ino)? } else { only() };
                     slot.insert(Node::new(inode, links));
                 }

@@ -32,7 +32,7 @@ pub fn moved(
     match (repository.direction, terms.root) {
         (Direction::Sync | Direction::Apply, Some(root)) => {
             let git_dir = root.join(repository.git_dir);
-            let checkout = shell_word(git_dir.strip_suffix(b"/.git").unwrap_or(&git_dir));
+            let checkout = shell_word(git_dir.trim_suffix(b"/.git"));
             format!(
                 "{clash}. To get the workspace's commits and change no file, run \
                  `wardfs -w {workspace} apply --ours {}`; then, with {branch} checked out, \

@@ -29,7 +29,7 @@ impl Config {
             let letters = text.iter().take_while(|c| c.is_ascii_alphanumeric() || **c == b'-');
             String::from_iter(letters.map(|c| char::from(c.to_ascii_lowercase())))
         };
-        for mut line in lines(text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)) {
+        for mut line in lines(text.trim_prefix(b"\xEF\xBB\xBF")) {
             if let Some(header) = line.trim_ascii().strip_prefix(b"[") {
                 section = word(header);
                 line = header.splitn(2, |&byte| byte == b']').nth(1).unwrap_or_default();

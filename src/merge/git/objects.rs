@@ -21,7 +21,7 @@ const IDS_START: usize = INDEX_HEADER.len() + 256 * 4;
 const MAX_BUCKET: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Oid(pub SmallVec<[u8; 32]>);
+pub struct Oid(pub SmallVec<u8, 32>);
 
 impl Oid {
     /// The id of all zeros names no object.

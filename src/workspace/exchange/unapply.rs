@@ -45,7 +45,7 @@ impl Fact for Applied {
 
 impl Applied {
     pub fn store(store: &Store, root: &[Edit], base: &[Edit]) -> Result<Self> {
-        let bytes = postcard::to_stdvec(&(root, base)).map_err(std::io::Error::other)?;
+        let bytes = postcard::to_vec(&(root, base)).map_err(std::io::Error::other)?;
         store.space().claim(bytes.len() as u64, 0)?;
         let edits = Content::put(store.chunks(), &bytes)?;
         let versions = root.iter().chain(base).flat_map(|edit| [&edit.old, &edit.new]).flatten();

@@ -106,7 +106,7 @@ impl Workspaces {
                 if previous.head == head && (has_secrets || !how.with_secrets) {
                     return Ok(Emitted::UpToDate);
                 }
-                own_previous = Some(previous).filter(|_| how.earlier.is_none());
+                own_previous = how.earlier.is_none().then_some(previous);
             } else if previous.events.iter().any(|stretch| stretch.last == head) {
                 return Ok(Emitted::Behind);
             } else if !merged.contains(&previous.head) {

@@ -246,7 +246,7 @@ fn any_paths_give_a_sound_tree_that_has_them_or_an_error() {
         paths = Paths::from_iter((0..rng.usize(1..4)).map(|_| {
             let names = Vec::from_iter((0..rng.usize(1..4)).map(|_| ["a", "b"][rng.usize(..2)]));
             let node = node(rng.u64(2..12), [S_IFDIR, S_IFDIR, S_IFREG][rng.usize(..3)]);
-            (RawPath::from(&names.join("/")), Some(node).filter(|_| rng.u8(..4) > 0))
+            (RawPath::from(&names.join("/")), (rng.u8(..4) > 0).then_some(node))
         }));
     }
     assert!(seq > 300 && u64::from(refused) + seq == 3001, "{seq} states, {refused} refused");

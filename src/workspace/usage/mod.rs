@@ -19,7 +19,7 @@ use crate::path::RawPath;
 use crate::store::{Effects, Ino, Inode, Seq, Tree, TreeId, catalog};
 
 /// One for each of the policy's caps.
-pub type Counts = SmallVec<[Usage; 2]>;
+pub type Counts = SmallVec<Usage, 2>;
 
 /// Counts, and the event after which they were true. Its time tells it from one that a power loss
 /// took away.
@@ -64,7 +64,7 @@ impl State {
     }
 
     fn zero(&self) -> Counts {
-        Counts::from_elem(Usage::default(), self.policy.caps.len())
+        self.policy.caps.iter().map(|_| Usage::default()).collect()
     }
 
     /// Reads the store, so that the tree need not come into memory.

@@ -18,7 +18,7 @@ fn neither_a_restart_nor_a_fork_counts_the_tree_again() {
     drop(workspaces);
 
     let (workspaces, parent) = open_demo(dir.path(), config);
-    let counted = Some(Counts::from_elem(Usage { bytes: 0, files: 1 }, 1));
+    let counted = Some(Counts::from([Usage { bytes: 0, files: 1 }]));
     assert_eq!(parent.state.lock().counts, counted);
     let (fork, _) = workspaces.fork(&parent, "fork", None, &caller.origin).unwrap();
     assert_eq!(fork.state.lock().counts, counted);
