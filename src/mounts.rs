@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -14,12 +15,14 @@ use std::{env, io};
 
 use nix::errno::Errno;
 use nix::mount::{MntFlags, umount2};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::{MOST_SYMLINKS, Printable, RawPath};
 
+const TABLE: &str = "/proc/self/mountinfo";
 const FUSERMOUNT: &str = "fusermount3";
 const INSTALL_FUSE: &str = "install the fuse3 package";
 /// How many of a busy mount's processes a message names.
@@ -52,8 +55,21 @@ impl HostMount {
 
 /// The mounts in this process's namespace. Of two at one path, the later covers the earlier.
 pub fn list() -> Result<Vec<HostMount>> {
-    let table = fs::read("/proc/self/mountinfo").context(|| "cannot read /proc/self/mountinfo")?;
+    let table = fs::read(TABLE).context(|| format!("cannot read {TABLE}"))?;
     Ok(table.split(|&byte| byte == b'\n').filter_map(parse_line).collect())
+}
+
+/// Tells whether anything has been mounted or unmounted since it was made.
+pub struct TableWatch(File);
+
+impl TableWatch {
+    pub fn new() -> Result<Self> {
+        File::open(TABLE).map(Self).context(|| format!("cannot read {TABLE}"))
+    }
+
+    pub fn has_seen_change(self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO) == Ok(1)
+    }
 }
 
 /// Where to look for a program that is to run unconfined: `PATH`, less its relative directories and

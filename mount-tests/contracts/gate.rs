@@ -232,3 +232,27 @@ fn a_run_warns_of_what_its_agent_will_not_see() {
     let outcome = sandbox.agent("test -e ../outside/a");
     assert!(outcome.code == Some(0) && !outcome.stderr.contains("a sandbox"), "{outcome}");
 }
+
+#[test]
+fn a_sandbox_that_an_unmount_has_upset_is_started_again() {
+    let probe = "required-files: [{path: a, health: {command: 'true'}}]";
+    let sandbox = Sandbox::under_contract(probe, "echo a > a");
+    // The stand-in fails once when told to, and only after the host has mounted and unmounted.
+    let script = r#"mkdir "$SANDBOX/bin"; mkfifo "$SANDBOX/over"
+        cat > "$SANDBOX/bin/bwrap" <<END
+#!/bin/sh
+case "\$*" in *"\$(cat $SANDBOX/upset 2> /dev/null || echo never)"*)
+    rm $SANDBOX/upset; cat $SANDBOX/over; exit 1
+esac
+exec $(type -p bwrap) "\$@"
+END
+        chmod +x "$SANDBOX/bin/bwrap"; PATH=$SANDBOX/bin:$PATH; wardfs create
+        upset() {
+            echo "$1" > "$SANDBOX/upset"
+            { exec 3> "$SANDBOX/over"; wardfs -w other mount "$MNT" 3>&-; wardfs unmount "$MNT" 3>&-; } &
+        }
+        (cd /; wardfs create other)
+        upset /bin/sh; wardfs check; wait $!
+        upset supervise; wardfs run true; wait $!"#;
+    sandbox.sh_in(&sandbox.root, script);
+}

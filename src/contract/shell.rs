@@ -82,15 +82,20 @@ impl Confined {
         arguments: &[&str],
         timeout: Duration,
     ) -> Result<Ran> {
-        let mut command = Command::new(installed_program()?);
         let description = serde_json::to_string(self).map_err(std::io::Error::from)?;
         // These may name an agent's libraries, which must not be loaded until the sandbox stands.
         let mut env = env.clone();
         let loader = env.0.extract_if(.., |name, _| name.starts_with("LD_"));
         let loader = Vec::from_iter(loader.map(|(name, value)| format!("{name}={value}")));
-        command.args(["confine", &description, "--"]).current_dir("/");
-        command.args((!loader.is_empty()).then_some("/usr/bin/env")).args(loader).arg("/bin/sh");
-        run(command, &env, script, arguments, timeout)
+        sandbox::despite_unmounts(|| {
+            let mut command = Command::new(installed_program()?);
+            command.args(["confine", &description, "--"]).current_dir("/");
+            command
+                .args((!loader.is_empty()).then_some("/usr/bin/env"))
+                .args(&loader)
+                .arg("/bin/sh");
+            run(command, &env, script, arguments, timeout)
+        })
     }
 
     /// Becomes the command, in the sandbox. It returns only with an error.

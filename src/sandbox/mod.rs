@@ -26,7 +26,7 @@ pub use self::supervisor::supervise;
 use self::layout::Layout;
 use self::restrict::{Isolation, Restrictions};
 use crate::config::{SandboxConfig, SandboxMode};
-use crate::error::Result;
+use crate::error::{Reason, Result};
 use crate::home::Home;
 
 const SOCKET_VARIABLE: &str = "WARDFS_SOCKET";
@@ -77,6 +77,20 @@ pub fn read_only_command(confinement: &Confinement) -> Result<Command> {
     let mut command = bubblewrap(confinement)?;
     command.arg("--remount-ro").arg(confinement.top()).arg("--");
     Ok(command)
+}
+
+/// Bubblewrap fails if a mount point is removed while it starts, as that of each run is at its end.
+/// So a sandbox that did not come up is tried again if the host's mounts have changed meanwhile.
+pub fn despite_unmounts<T>(mut start: impl FnMut() -> Result<T>) -> Result<T> {
+    const SECOND_TRIES: usize = 8;
+    for _ in 0..SECOND_TRIES {
+        let table = crate::mounts::TableWatch::new()?;
+        match start() {
+            Err(error) if error.reason() == Reason::NoSandbox && table.has_seen_change() => {}
+            started => return started,
+        }
+    }
+    start()
 }
 
 fn bubblewrap(confinement: &Confinement) -> Result<Command> {

@@ -68,6 +68,10 @@ pub struct Supervised {
 impl Supervised {
     /// The command does not start yet. Call this on the main thread, whose end ends the sandbox.
     pub fn prepare(confinement: &Confinement, words: &[OsString]) -> Result<Self> {
+        super::despite_unmounts(|| Self::prepare_covering_mounts(confinement, words))
+    }
+
+    fn prepare_covering_mounts(confinement: &Confinement, words: &[OsString]) -> Result<Self> {
         let store = confinement.home.dir().canonicalize()?;
         let other_mounts = || {
             let mut all = mounts::list()?;
