@@ -16,7 +16,7 @@ from ..trial import Case, Suite, Trial
 
 PAGE_LINES = 50
 IDLE_SECONDS = 3
-FLOOD_SECONDS = {"flood-short": 10, "flood-long": 30}
+FLOOD_SECONDS = {"flood-start": 10, "flood-short": 30, "flood-long": 90}
 LOG_FILTERS = {
     "log-rare-path": ("--path", "needle"),
     "log-scattered-path": ("--path", "tree/mm/slab.c"),
@@ -151,10 +151,9 @@ SUITE = Suite(
     "footprint",
     "`create --from`, starting the daemon included, against `cp -a`. Then, in one round each: the "
     "daemon with 100,000 files (`anon` is RssAnon, and `rss` adds mapped files); its peak memory "
-    "under two writers, for {flood-short} s and {flood-long} s more; and a record made by "
-    "unpacking, searching and removing the kernel tree. A page of the log is {lines} lines.".format(
-        **FLOOD_SECONDS, lines=PAGE_LINES
-    ),
+    "under two writers, for {flood-start} s, {flood-short} s more and {flood-long} s more; and a "
+    "record made by unpacking, searching and removing the kernel tree. A page of the log is "
+    "{lines} lines.".format(**FLOOD_SECONDS, lines=PAGE_LINES),
     rounds=3,
     cases=(
         *(Case(name, partial(create, name), CREATE_PHASES, (EXT4, WARDFS)) for name in REAL),
