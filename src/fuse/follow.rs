@@ -14,6 +14,7 @@ use crossbeam::channel::{self, Receiver, Sender};
 use nix::unistd::{Pid, gettid};
 
 use super::courier::Courier;
+use super::gaps::Gaps;
 use crate::process::ThreadStat;
 use crate::threads;
 
@@ -23,6 +24,10 @@ const MOST_STREAK: u64 = 16 << 10;
 const SHORT_SPELL: u64 = 128;
 /// The caller's core is looked up after this many requests.
 const LOOK_EVERY: u64 = 64;
+/// A courier costs more than it saves where cores wake cheaply, or are all busy. So its spell is
+/// judged after this many requests, and ended after that many to be judged anew.
+const JUDGE_AT: u64 = 48;
+const LONGEST_WITH_COURIER: u64 = 4096;
 const WATCH_EVERY: Duration = Duration::from_millis(2);
 
 /// Odd while a worker follows; one at a time, since the background threads need the other cores.
@@ -89,9 +94,17 @@ struct Spell {
     caller: Option<ThreadStat>,
     core: usize,
     requests: u64,
+    round_trip_before: Duration,
+    /// It makes no more progress, so the watchdog ends it.
+    is_spent: bool,
 }
 
 impl Spell {
+    fn new(number: u64, caller: Option<ThreadStat>, core: usize, gaps: &Gaps) -> Self {
+        let round_trip_before = gaps.round_trip();
+        Self { number, caller, core, requests: 0, round_trip_before, is_spent: false }
+    }
+
     fn is_on(&self) -> bool {
         self.number == SPELL.load(Ordering::SeqCst)
     }
@@ -102,6 +115,7 @@ pub struct Follower {
     streak: u64,
     streak_began: Instant,
     streak_needed: u64,
+    gaps: Gaps,
     spell: Option<Spell>,
 }
 
@@ -112,6 +126,7 @@ impl Follower {
             streak: 0,
             streak_began: Instant::now(),
             streak_needed: LEAST_STREAK,
+            gaps: Gaps::default(),
             spell: None,
         }
     }
@@ -123,7 +138,11 @@ impl Follower {
             self.spell.iter_mut().for_each(|spell| spell.caller = None);
         }
         self.streak += 1;
+        if courier().is_some() {
+            self.gaps.note(Instant::now());
+        }
         match self.spell.take() {
+            Some(spell) if spell.is_on() && spell.is_spent => self.spell = Some(spell),
             Some(spell) if spell.is_on() => self.keep_up(spell),
             Some(ended) => {
                 let is_short = ended.requests < SHORT_SPELL;
@@ -163,8 +182,7 @@ impl Follower {
         {
             // The watchdog first, since this thread may not run again without it.
             crew.watchdog.send(gettid()).unwrap_or_default();
-            self.spell =
-                Some(Spell { number: before + 1, caller: Some(caller), core, requests: 0 });
+            self.spell = Some(Spell::new(before + 1, Some(caller), core, &self.gaps));
             share(before + 1, core);
         }
     }
@@ -174,6 +192,11 @@ impl Follower {
         if self.streak > LEAST_STREAK / 2 || spell.requests == 0 || spell.caller.is_some() {
             spell.requests += 1;
             PROGRESS.fetch_add(1, Ordering::Relaxed);
+            spell.is_spent = courier().is_some()
+                && match spell.requests {
+                    JUDGE_AT => !self.gaps.is_faster_than(spell.round_trip_before),
+                    requests => requests >= LONGEST_WITH_COURIER,
+                };
             if spell.caller.is_none() || spell.requests.is_multiple_of(LOOK_EVERY) {
                 spell.caller = spell.caller.or_else(|| ThreadStat::open(self.last_caller));
                 if let Some(core) =
@@ -217,7 +240,7 @@ mod tests {
         let ((watchdog, workers), (sent, received)) = (channel::unbounded(), channel::unbounded());
         let crew = CREW.get_or_init(|| Crew { watchdog, courier: Some(Courier::of_this_thread()) });
         let number = SPELL.fetch_add(1, Ordering::SeqCst) + 1;
-        let spell = Some(Spell { number, caller: None, core: 0, requests: 0 });
+        let spell = Some(Spell::new(number, None, 0, &Gaps::default()));
         let follower = Follower { spell, ..Follower::new() };
         let send = |text| {
             let sent = sent.clone();

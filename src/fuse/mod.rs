@@ -4,6 +4,7 @@ mod adapter;
 mod browsing;
 mod courier;
 mod follow;
+mod gaps;
 mod later;
 mod locks;
 mod notifier;
