@@ -37,6 +37,7 @@ mod remote;
 mod render;
 mod root;
 mod sandbox;
+mod sha256;
 mod ship;
 pub mod store;
 mod story;

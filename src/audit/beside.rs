@@ -5,12 +5,11 @@ use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
 use super::event::Hash;
 use super::schema::damaged;
 use crate::durable;
 use crate::error::Result;
+use crate::sha256::Sha256;
 
 /// A payload and metadata of more bytes than this are not kept in the database.
 pub(super) const LARGE: usize = 32 << 10;
@@ -32,7 +31,7 @@ impl Beside {
     }
 
     pub fn put(&mut self, text: &[u8]) -> Result<Hash> {
-        let hash = Sha256::digest(text).into();
+        let hash = Sha256::digest(text);
         self.is_unsynced = true;
         if self.get(&hash).is_err() {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;

@@ -5,13 +5,13 @@ use std::io::{self, BufRead, Read};
 
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
 use super::event::{Hash, Head};
 use super::kind;
 use super::proof::{Anchors, Judge, Verdict, finding, require};
 use super::verify::{ALTERED, MISSING};
 use crate::error::{Context, Result};
+use crate::sha256::Sha256;
 
 /// Escapes can make a printed event six times as long as the line that was recorded.
 const MAX_LINE_BYTES: usize = 128 << 20;
@@ -69,7 +69,7 @@ fn check_event(text: &[u8], judge: &mut Judge) -> Result<()> {
     require(linked, "its prev_hash is not the hash of the event before it")?;
     let hash_of = |event: &Map<String, Value>| -> Result<Hash> {
         let canonical = serde_json_canonicalizer::to_vec(event).map_err(io::Error::from)?;
-        Ok(Sha256::new_with_prefix(canonical).chain_update(&prev_hash).finalize().into())
+        Ok(Sha256::new().chain_update(canonical).chain_update(&prev_hash).finalize())
     };
     let claimed = event.remove("hash");
     let hash = hash_of(&event)?;

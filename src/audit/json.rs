@@ -8,7 +8,6 @@ use std::sync::Arc;
 use jiff::fmt::temporal::DateTimePrinter;
 use serde::Serialize;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 use uuid::Uuid;
 
@@ -16,6 +15,7 @@ use super::canonical::{Canonical, is_exact_integer};
 use super::event::{Actor, ContentId, Event, Field, Hash, Identity, Origin, Payload};
 use super::recent::Recent;
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 
 /// RFC 8785 reads numbers as doubles, which round from here on.
 pub(super) const FIRST_INEXACT: u64 = 1 << 53;
@@ -65,7 +65,7 @@ impl Encoder {
     pub(super) fn hash(&mut self, event: &Event, origin: &Arc<Origin>, prev_hash: &Hash) -> Hash {
         let mut hasher = self.after_actor.get(origin).cloned().unwrap_or_else(|| {
             let json = self.json.restart().raw("{\"actor\":").actor(&origin.actor);
-            let hasher = Sha256::new_with_prefix(json.bytes());
+            let hasher = Sha256::new().chain_update(json.bytes());
             self.after_actor.insert(origin, hasher.clone());
             hasher
         });
@@ -84,7 +84,7 @@ impl Encoder {
         json.raw(",\"type\":").value(&event.kind);
         json.raw(",\"workspace\":").value(&self.workspace);
         hasher.update(json.raw("}").raw(prev_hash).bytes());
-        hasher.finalize().into()
+        hasher.finalize()
     }
 }
 

@@ -8,11 +8,11 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
-use sha2::{Digest, Sha256};
 
 use crate::durable;
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 
 pub(super) const KEY_NAME: &str = "wardfs";
 const ED25519: u8 = 1;
@@ -91,8 +91,8 @@ impl PublicKey {
     }
 
     pub(super) fn id(&self) -> [u8; 4] {
-        let named = Sha256::new_with_prefix(KEY_NAME).chain_update([b'\n', ED25519]);
-        let [a, b, c, d, ..]: [u8; 32] = named.chain_update(self.0).finalize().into();
+        let named = Sha256::new().chain_update(KEY_NAME).chain_update([b'\n', ED25519]);
+        let [a, b, c, d, ..] = named.chain_update(self.0).finalize();
         [a, b, c, d]
     }
 

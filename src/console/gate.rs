@@ -1,9 +1,9 @@
 //! Who may talk to the console. Loopback is open to every user, sandbox and web page on the host.
 
-use sha2::{Digest, Sha256};
 use tiny_http::Request;
 
 use crate::error::{Error, Reason, Result};
+use crate::sha256::Sha256;
 
 const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 

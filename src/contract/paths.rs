@@ -4,7 +4,6 @@ use std::io::Read;
 use std::ops::ControlFlow;
 
 use indicatif::HumanBytes;
-use sha2::{Digest, Sha256};
 
 use super::entries::{self, read_blocks};
 use super::files::{Entry, Files};
@@ -16,6 +15,7 @@ use crate::config::contract::{Cache, Count, FileKind, Index, Need, Probe, Requir
 use crate::config::version::{VersionRange, first_version};
 use crate::error::Result;
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 use crate::text;
 
 const MAX_VERSION_BYTES: u64 = 4096;

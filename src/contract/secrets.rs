@@ -7,7 +7,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
 use super::locate::Locator;
 use super::{Check, Files, Plain, dotenv};
@@ -18,6 +17,7 @@ use crate::config::contract::{FileKind, Need, Pin, SecretSource};
 use crate::error::{Context, Result};
 use crate::home::Home;
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 
 /// Linux takes no variable much longer than this.
 const MAX_VALUE_BYTES: usize = 120 << 10;

@@ -1,13 +1,12 @@
 //! A check's verdict, and its forms for the record and for errors.
 
-use sha2::{Digest, Sha256};
-
 use super::Checked;
 use crate::api::{Colour, Finding, Verdict};
 use crate::audit::{Field, Payload};
 use crate::config::{Contract, WorkspaceConfig};
 use crate::error::{Error, Reason};
 use crate::reference::snapshot_id;
+use crate::sha256::Sha256;
 use crate::store::Seq;
 
 pub fn verdict<'a>(

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sys::socket::{Shutdown, shutdown};
-use sha2::{Digest, Sha256};
 
 use super::clients::Clients;
 use super::{Daemon, connection};
@@ -20,6 +19,7 @@ use crate::api::wire::{self, Acting};
 use crate::attribution::Lane;
 use crate::error::{Context, Error, Reason, Result};
 use crate::path::{Printable, RawPath};
+use crate::sha256::Sha256;
 use crate::view::View;
 use crate::workspace::Workspace;
 

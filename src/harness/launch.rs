@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::install::{self, Scope, in_file};
@@ -15,6 +14,7 @@ use super::{ALL, Format, Harness, plugin};
 use crate::config::{SandboxConfig, SandboxMode};
 use crate::error::{Context, Error, Reason, Result};
 use crate::sandbox;
+use crate::sha256::Sha256;
 
 const PLACE: &str = "/run/wardfs/hooks";
 const COPY: &str = "settings.json";

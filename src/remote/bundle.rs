@@ -4,8 +4,6 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
-use sha2::{Digest as _, Sha256};
-
 use super::key::{Key, Recipient, damage, encrypt_to, needs_key};
 use super::shelf::{FRAME_HEADER, Shelf, read_frame, write_frame};
 use super::{Departed, Progress, Sent, emit, receive};
@@ -15,6 +13,7 @@ use crate::config::WorkspaceConfig;
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 use crate::store::Digest;
 use crate::transfer::{Blob, FORMAT, Manifest, Need, Supply, Take, check_format, require, unsound};
 

@@ -5,7 +5,6 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
-use sha2::{Digest, Sha256};
 
 use super::Destination;
 use super::report::Reporter;
@@ -13,6 +12,7 @@ use crate::audit::{Head, Identity};
 use crate::error::{Context, Error, Reason, Result};
 use crate::home::Home;
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 
 const VERSION: u32 = 1;
 const SCHEMA: &str = "

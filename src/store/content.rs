@@ -7,12 +7,12 @@
 use std::ops::{ControlFlow, Range};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 use super::chunks::Chunks;
 use super::packs::Medium;
 use crate::audit::ContentId;
 use crate::error::Result;
+use crate::sha256::Sha256;
 
 pub const CHUNK: usize = 64 << 10;
 pub const FANOUT: usize = 256;
@@ -30,7 +30,7 @@ impl Digest {
     pub const LOST: Self = Self([0xFF; 32]);
 
     pub fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).into())
+        Self(Sha256::digest(bytes))
     }
 }
 

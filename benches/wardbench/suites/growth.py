@@ -9,7 +9,7 @@ from functools import partial
 
 from ..contenders import EXT4, WARDFS, Wardfs
 from ..process import expect, run
-from ..trees import GIB, search
+from ..trees import GIB
 from ..trial import Case, Suite, Trial
 from . import footprint, large, snapshots
 
@@ -18,7 +18,7 @@ DATABASE_ROWS = 50_000
 
 def files(count: int, trial: Trial) -> None:
     tree = trial.tree(count)
-    search(tree.path)  # Both sizes are read from the page cache.
+    run("grep", "-rc", "", tree.path)  # Both sizes are read from the page cache.
     with trial.stopwatch("time"):
         trial.fs.start(tree.path)
     record_space(trial)

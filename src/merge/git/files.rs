@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
-
 use super::config::is_inert;
 use super::index::Index;
 use super::layout::Part;
@@ -13,6 +11,7 @@ use crate::api::Side;
 use crate::error::Result;
 use crate::merge::same;
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 use crate::store::{CHUNK, Content, Inode};
 
 /// A larger file is not searched for the ids of objects.

@@ -147,7 +147,7 @@ fn entry(rest: &mut &[u8], format: Format, previous: Option<&[u8]>) -> Option<En
 
 /// The file for entries that are in order of path and stage.
 pub fn write(entries: &[Entry], format: Format) -> Vec<u8> {
-    use sha2::Digest;
+    use sha1::Digest;
     let version: u32 = if entries.iter().any(|entry| entry.marks != 0) { 3 } else { 2 };
     let mut bytes =
         [SIGNATURE, &version.to_be_bytes(), &(entries.len() as u32).to_be_bytes()].concat();
@@ -163,7 +163,7 @@ pub fn write(entries: &[Entry], format: Format) -> Vec<u8> {
         bytes.resize(bytes.len() + 8 - (bytes.len() - start) % 8, 0);
     }
     match format.sha256 {
-        true => bytes.extend(sha2::Sha256::digest(&bytes)),
+        true => bytes.extend(crate::sha256::Sha256::digest(&bytes)),
         false => bytes.extend(sha1::Sha1::digest(&bytes)),
     }
     bytes

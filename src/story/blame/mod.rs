@@ -5,7 +5,6 @@ mod lineage;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use sha2::{Digest, Sha256};
 use similar::{Algorithm, DiffOp};
 
 use self::lineage::{Left, Lineage, Point, Revision};
@@ -13,6 +12,7 @@ use crate::api::{Author, BlamedLine, BlamedLines};
 use crate::audit::{ContentId, Encoder, Linked, Origin, Reader, kind};
 use crate::error::Result;
 use crate::path::RawPath;
+use crate::sha256::Sha256;
 
 /// How many of a file's events are listed where its contents cannot be read.
 const MOST_WRITES: usize = 1000;
@@ -197,7 +197,7 @@ impl Walker<'_> {
     fn stray(&self, revision: &Revision, left: Option<&[u8]>) -> Result<Option<Option<Vec<u8>>>> {
         let differs = |seen: &ContentId| match (revision.left, left) {
             (Left::Content(id), _) => id != *seen,
-            (_, Some(left)) => ContentId::Sha256(Sha256::digest(left).into()) != *seen,
+            (_, Some(left)) => ContentId::Sha256(Sha256::digest(left)) != *seen,
             (_, None) => false,
         };
         let mut seen = self.past.last_kept(&revision.stays)?.into_iter().chain(revision.opened);
