@@ -18,7 +18,7 @@ DATABASE_ROWS = 50_000
 
 def files(count: int, trial: Trial) -> None:
     tree = trial.tree(count)
-    run("grep", "-rc", "", tree.path)  # Both sizes are read from the page cache.
+    run("grep", "-rc", "", tree.path)  # Into the page cache, as far as the host keeps it there.
     with trial.stopwatch("time"):
         trial.fs.start(tree.path)
     record_space(trial)
