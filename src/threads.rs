@@ -1,6 +1,8 @@
 //! The daemon's threads, and where and how the scheduler runs them.
 
-use std::thread::{Builder, JoinHandle};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, Builder, JoinHandle};
 
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -32,6 +34,40 @@ pub fn spawn_background(name: &str, run: impl FnOnce() + Send + 'static) -> Resu
         run();
         BACKGROUND.lock().retain(|thread| *thread != gettid());
     })
+}
+
+/// Maps on up to `most` threads, the caller's included, until the first error. The helpers have the
+/// caller's cores and policy, so it is not for a thread that answers requests.
+pub fn map_in_parallel<T: Sync, U: Send + Sync>(
+    items: &[T],
+    most: usize,
+    map: impl Fn(&T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    if most <= 1 {
+        return items.iter().map(map).collect();
+    }
+    let (results, next) =
+        (Vec::from_iter(items.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
+    let work = || {
+        while let index = next.fetch_add(1, Ordering::Relaxed)
+            && let Some(item) = items.get(index)
+        {
+            if results[index].get_or_init(|| map(item)).is_err() {
+                next.store(items.len(), Ordering::Relaxed);
+            }
+        }
+    };
+    thread::scope(|scope| {
+        // The caller does the share of a thread that cannot start.
+        (1..cores().min(most)).for_each(|_| drop(Builder::new().spawn_scoped(scope, work)));
+        work();
+    });
+    results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+/// How many cores the calling thread may keep busy.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn policy(thread: Pid) -> i32 {
@@ -98,4 +134,38 @@ fn release(thread: Pid) {
 fn move_background(cores: &CpuSet) {
     let threads = BACKGROUND.lock().clone();
     threads.into_iter().for_each(|thread| sched_setaffinity(thread, cores).unwrap_or_default());
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+    use crate::error::{Error, Reason};
+
+    #[test]
+    fn a_parallel_map_keeps_the_order_of_its_items_and_errors() {
+        let items = Vec::from_iter(0..10_000);
+        let failing = |&item: &u32| match item {
+            ..500 => Ok(item),
+            _ => Err(Error::new(Reason::Io, item.to_string())),
+        };
+        for most in [0, 1, 4] {
+            assert_eq!(map_in_parallel(&items, most, |item| Ok(*item)).unwrap(), items);
+            assert_eq!(map_in_parallel(&items, most, failing).unwrap_err().to_string(), "500");
+        }
+    }
+
+    #[test]
+    fn a_parallel_map_uses_each_core() {
+        let (arrived, began, cores) = (AtomicUsize::new(0), Instant::now(), cores());
+        let meet = |(): &()| {
+            arrived.fetch_add(1, Ordering::SeqCst);
+            while arrived.load(Ordering::SeqCst) < cores && began.elapsed().as_secs() < 60 {
+                thread::sleep(Duration::from_millis(1));
+            }
+            Ok(arrived.load(Ordering::SeqCst))
+        };
+        assert_eq!(map_in_parallel(&vec![(); cores], cores, meet).unwrap(), vec![cores; cores]);
+    }
 }

@@ -1,9 +1,6 @@
 //! Checks the chain in a record's database.
 
-use std::num::NonZero;
-use std::panic::resume_unwind;
 use std::path::Path;
-use std::thread;
 
 use super::bloom::{BLOCK_EVENTS, Bloom, block_of};
 use super::chain::Linked;
@@ -16,6 +13,7 @@ use super::reader::Reader;
 use super::rows::Decoder;
 use super::schema;
 use crate::error::Result;
+use crate::threads;
 
 const MAX_THREADS: usize = 4;
 
@@ -28,21 +26,12 @@ pub(super) fn verify(reader: &Reader, anchors: &Anchors) -> Result<Verdict> {
         Err(error) => return Verdict::unreadable(error),
     };
     // Each part starts from the stored hash before it, which the part before it checks.
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
-    let part = last.div_ceil(threads as u64).max(1).next_multiple_of(BLOCK_EVENTS);
-    let path = &reader.path;
-    let verdicts = thread::scope(|scope| {
-        let starts = (0..threads as u64).map(|index| index * part).filter(|&after| after < last);
-        let spawn = |after| {
-            let check = move || check_part(path, after, last.min(after + part), anchors);
-            thread::Builder::new().spawn_scoped(scope, check)
-        };
-        let running = starts.map(spawn).collect::<Result<Vec<_>, _>>()?;
-        let finished = running.into_iter().map(|part| part.join());
-        finished
-            .map(|part| part.unwrap_or_else(|panic| resume_unwind(panic)))
-            .collect::<Result<Vec<_>>>()
-    })?;
+    let parts = threads::cores().min(MAX_THREADS);
+    let part = last.div_ceil(parts as u64).max(1).next_multiple_of(BLOCK_EVENTS);
+    let starts = (0..parts as u64).map(|index| index * part).filter(|&after| after < last);
+    let (path, starts) = (&reader.path, Vec::from_iter(starts));
+    let check = |&after: &u64| check_part(path, after, last.min(after + part), anchors);
+    let verdicts = threads::map_in_parallel(&starts, starts.len(), check)?;
     let empty = Verdict { ok: true, ..Verdict::default() };
     Ok(verdicts.into_iter().fold(empty, Verdict::then).ended(anchors))
 }

@@ -4,6 +4,11 @@ use super::chunks::Chunks;
 use super::content::{self, CHUNK, Content, Digest, FANOUT, depth, span};
 use super::draft::{Draft, Source};
 use crate::error::{Reason, Result};
+use crate::threads;
+
+/// Hashing this many bytes takes far longer than starting a thread for them.
+const BYTES_WORTH_A_THREAD: u64 = 512 << 10;
+const MOST_THREADS: u64 = 4;
 
 /// A subtree of the draft's base. Where the file has grown deeper, it is lower than its place.
 #[derive(Clone, Copy)]
@@ -68,8 +73,9 @@ impl Rebuilder<'_> {
         if !is_edited && !was_small && old.level == level {
             return Ok(old.digest);
         }
-        let has_data = self.draft.edited(whole).any(|(_, source)| !matches!(source, Source::Zeros));
-        if !has_data && (old.digest == Digest::HOLE || self.draft.is_covered(kept)) {
+        let data = self.draft.edited(whole).filter(|(_, source)| !matches!(source, Source::Zeros));
+        let new_bytes: u64 = data.map(|(part, _)| part.end - part.start).sum();
+        if new_bytes == 0 && (old.digest == Digest::HOLE || self.draft.is_covered(kept)) {
             return Ok(Digest::HOLE);
         }
         if level == 0 {
@@ -82,9 +88,13 @@ impl Rebuilder<'_> {
             let child_start = start + index * step;
             let old_child = old_children.get(index as usize).filter(|_| child_start < base_size);
             let hole = Old { digest: Digest::HOLE, level: level - 1 };
-            children.push(self.subtree(level - 1, child_start, *old_child.unwrap_or(&hole))?);
+            children.push((child_start, *old_child.unwrap_or(&hole)));
         }
-        content::put_branch(self.chunks, &children)
+        let threads =
+            if level == 1 { MOST_THREADS.min(new_bytes / BYTES_WORTH_A_THREAD) } else { 1 };
+        let rebuild = |&(start, old): &(u64, Old)| self.subtree(level - 1, start, old);
+        let digests = threads::map_in_parallel(&children, threads as usize, rebuild)?;
+        content::put_branch(self.chunks, &digests)
     }
 
     fn children(&self, old: Old, level: u32) -> Result<Vec<Old>> {
