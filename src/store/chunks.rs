@@ -94,6 +94,15 @@ impl Chunks {
         })
     }
 
+    /// The stored length of those that the index has.
+    pub(super) fn saved_bytes(db: &Connection, digests: &[Digest]) -> Result<u64> {
+        let mut query = db.prepare_cached("SELECT length FROM chunks WHERE digest = ?")?;
+        digests.iter().try_fold(0, |sum, digest| {
+            let length = query.query_row([digest.0], |row| row.get(0)).optional()?;
+            Ok(sum + length.unwrap_or(0))
+        })
+    }
+
     pub fn get(&self, digest: &Digest) -> Result<Vec<u8>> {
         self.get_encoded(digest).and_then(|(stored, encoding)| decode(stored, encoding))
     }
@@ -139,7 +148,7 @@ impl Chunks {
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
-        self.put_with(bytes, |_| {
+        self.put_with(Digest::of(bytes), || {
             let compressed = lz4_flex::block::compress(bytes);
             let worth_it = compressed.len() < bytes.len() - bytes.len() / 8;
             let (stored, encoding) = if worth_it { (&compressed[..], LZ4) } else { (bytes, RAW) };
@@ -154,29 +163,20 @@ impl Chunks {
 
     /// Names bytes that a pack holds already, so that large writes reach the disk only once.
     pub fn adopt(&self, bytes: &[u8], pack: u32, offset: u64) -> Result<Digest> {
-        self.put_with(bytes, |_| Ok(Location::of(bytes, RAW, pack, offset)))
+        self.put_with(Digest::of(bytes), || Ok(Location::of(bytes, RAW, pack, offset)))
     }
 
     /// Stores a chunk that came of appending to `shorter`, and is likely to be appended to again.
     pub fn put_longer(&self, shorter: &Digest, bytes: &[u8]) -> Result<Digest> {
-        self.put_with(bytes, |digest| {
-            let slot = self.shared.growing[self.medium as usize].lock().store(
-                &self.packs,
-                &self.unsynced,
-                shorter,
-                digest,
-                bytes,
-            )?;
-            Ok(Location::of(bytes, RAW, slot.pack.number, slot.offset))
+        let mut growing = self.shared.growing[self.medium as usize].lock();
+        let longer = growing.lengthen(shorter, bytes);
+        self.put_with(longer.digest, || {
+            let (pack, offset) = growing.store(&self.packs, &self.unsynced, longer)?;
+            Ok(Location::of(bytes, RAW, pack, offset))
         })
     }
 
-    fn put_with(
-        &self,
-        bytes: &[u8],
-        store: impl FnOnce(Digest) -> Result<Location>,
-    ) -> Result<Digest> {
-        let digest = Digest::of(bytes);
+    fn put_with(&self, digest: Digest, store: impl FnOnce() -> Result<Location>) -> Result<Digest> {
         if let Some(wanted) = &mut *self.shared.wanted.lock() {
             wanted.insert(digest);
         }
@@ -186,7 +186,7 @@ impl Chunks {
             lasts && self.read_stored(&known).is_ok()
         };
         if !self.locate(&digest)?.is_some_and(serves) {
-            let location = store(digest)?;
+            let location = store()?;
             self.shared.unsaved.lock().insert(digest, location);
         }
         Ok(digest)

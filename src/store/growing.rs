@@ -11,14 +11,25 @@ use super::content::{CHUNK, Digest};
 use super::files::{DataFile, Unsynced};
 use super::packs::{Medium, PackWriter, Packs};
 use crate::error::Result;
+use crate::sha256::Sha256;
 
 const MOST_SLOTS: usize = 1024;
 
-#[derive(Clone)]
-pub struct Slot {
-    pub pack: Arc<DataFile>,
-    pub offset: u64,
+struct Slot {
+    pack: Arc<DataFile>,
+    offset: u64,
     used: usize,
+    /// Up to `used`.
+    hashed: Sha256,
+}
+
+/// A chunk that is hashed, and yet to be stored.
+pub struct Longer<'a> {
+    pub digest: Digest,
+    bytes: &'a [u8],
+    hashed: Sha256,
+    /// The chunk that it begins with, if that has a slot.
+    start: Option<Digest>,
 }
 
 impl Slot {
@@ -45,30 +56,41 @@ impl Growing {
         &mut self.writer
     }
 
-    /// Stores the chunk `longer`, which is `bytes`, in the slot of `shorter` if it can.
+    /// Hashes `bytes`: only their end, if they begin with what the slot of `shorter` holds.
+    pub fn lengthen<'a>(&self, shorter: &Digest, bytes: &'a [u8]) -> Longer<'a> {
+        let slot = self.slots.get(shorter).filter(|slot| slot.is_start_of(bytes));
+        let hashed = match slot {
+            Some(slot) => slot.hashed.clone().chain_update(&bytes[slot.used..]),
+            None => Sha256::new().chain_update(bytes),
+        };
+        let (digest, start) = (Digest(hashed.clone().finalize()), slot.map(|_| *shorter));
+        Longer { digest, bytes, hashed, start }
+    }
+
+    /// Returns its pack and offset.
     pub fn store(
         &mut self,
         packs: &Packs,
         unsynced: &Unsynced,
-        shorter: &Digest,
-        longer: Digest,
-        bytes: &[u8],
-    ) -> Result<Slot> {
-        let slot = match self.slots.remove(shorter).filter(|slot| slot.is_start_of(bytes)) {
-            Some(slot) => {
-                slot.pack.write(slot.offset + slot.used as u64, &bytes[slot.used..], unsynced)?;
-                Slot { used: bytes.len(), ..slot }
+        longer: Longer,
+    ) -> Result<(u32, u64)> {
+        let Longer { digest, bytes, hashed, start } = longer;
+        let (pack, offset) = match start.and_then(|start| self.slots.remove(&start)) {
+            Some(Slot { pack, offset, used, .. }) => {
+                pack.write(offset + used as u64, &bytes[used..], unsynced)?;
+                (pack, offset)
             }
             None => {
-                let (pack, offset) = self.writer.append(packs, bytes, unsynced)?;
+                let place = self.writer.append(packs, bytes, unsynced)?;
                 self.writer.skip(CHUNK - bytes.len());
-                Slot { pack, offset, used: bytes.len() }
+                place
             }
         };
         if self.slots.len() >= MOST_SLOTS {
             self.slots.clear();
         }
-        self.slots.insert(longer, slot.clone());
-        Ok(slot)
+        let place = (pack.number, offset);
+        self.slots.insert(digest, Slot { pack, offset, used: bytes.len(), hashed });
+        Ok(place)
     }
 }

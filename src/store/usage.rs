@@ -7,12 +7,16 @@ use foldhash::HashSet;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
+use super::chunks::Chunks;
 use super::content::{self, Content, Digest};
 use super::database::from_blob;
 use super::inode::{Ino, Inode, Seq};
 use super::prune::Keep;
 use super::{Store, catalog};
 use crate::error::{Reason, Result};
+
+/// A read is dear to begin, and keeps the log from being trimmed while it lasts.
+const CHUNKS_IN_ONE_READ: usize = 4096;
 
 /// Each heading leaves out what an earlier one has. Other workspaces may share any of it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -73,8 +77,8 @@ impl Store {
             };
             headings[heading].push(content);
         }
-        let (mut seen, mut sums) = (HashSet::default(), [0; 3]);
-        for (contents, sum) in headings.iter().zip(&mut sums) {
+        let (mut seen, mut digests) = (HashSet::default(), [const { Vec::new() }; 3]);
+        for (contents, digests) in headings.iter().zip(&mut digests) {
             let mut pending =
                 Vec::from_iter(contents.iter().map(|c| (c.root, content::depth(c.size))));
             while let Some((digest, level)) = pending.pop() {
@@ -83,7 +87,7 @@ impl Store {
                 } else if seen.len() > most {
                     return Ok(None);
                 }
-                *sum += self.chunks().locate(&digest)?.map_or(0, |at| u64::from(at.length));
+                digests.push(digest);
                 match (level > 0).then(|| content::children(self.chunks(), &digest)) {
                     Some(Err(error)) if error.reason() == Reason::Damaged => {}
                     Some(children) => pending.extend(children?.into_iter().map(|c| (c, level - 1))),
@@ -91,8 +95,11 @@ impl Store {
                 }
             }
         }
-        let [files, snapshots, recent] = sums;
-        Ok(Some(ContentsSpace { files, snapshots, recent }))
+        let measure = |some| self.database().read_together(|db| Chunks::saved_bytes(db, some));
+        let [files, snapshots, recent] = digests
+            .each_ref()
+            .map(|all| all.chunks(CHUNKS_IN_ONE_READ).map(measure).sum::<Result<_>>());
+        Ok(Some(ContentsSpace { files: files?, snapshots: snapshots?, recent: recent? }))
     }
 
     pub fn record_space(&self, workspace_id: &str) -> u64 {

@@ -161,6 +161,48 @@ fn equal_bytes_give_equal_content_whatever_their_history() {
 }
 
 #[test]
+fn a_write_that_several_threads_hash_gives_the_content_of_an_import() {
+    let (mut fixture, mut rng) = (Fixture::new(), Rng::with_seed(1));
+    let (mut draft, mut file) = (Draft::new(Content::default()), Plain::default());
+    // It crosses from one branch to the next, and has equal pieces that threads may race for.
+    let mut data = vec![7; 4 << 20];
+    rng.fill(&mut data[1 << 20..3 << 20]);
+    let range = span(1) - (2 << 20) - 5..span(1) + (2 << 20) - 5;
+    file.size = range.end;
+    // The first half is copied out of the journal, and the second stays where it lies.
+    let (small, large) = data.split_at(2 << 20);
+    let mut at = range.start;
+    for write in small.chunks(4096).chain([large]) {
+        draft.edit(at..at + write.len() as u64, fixture.source(write), file.size);
+        at += write.len() as u64;
+    }
+    file.edits.push((range, Some(data)));
+
+    let content = rebuild(&fixture.chunks, &draft).unwrap();
+    assert_reads_as(&fixture.chunks, &Draft::new(content), &file, 0, 1);
+    assert_eq!(content, fixture.imported(&file));
+}
+
+#[test]
+fn a_growing_chunk_keeps_its_place_and_is_named_by_all_its_bytes() {
+    let fixture = Fixture::new();
+    let (chunks, text) = (&fixture.chunks, Vec::from_iter(0..=255));
+    let grow = |shorter: &Digest, bytes: &[u8]| {
+        let digest = chunks.put_longer(shorter, bytes).unwrap();
+        assert_eq!((digest, &chunks.get(&digest).unwrap()[..]), (Digest::of(bytes), bytes));
+        (digest, chunks.locate(&digest).unwrap().unwrap().offset)
+    };
+    let (mut digest, place) = grow(&Digest::HOLE, &text[..1]);
+    for length in [2, 63, 63, 64, 65, 200] {
+        let (longer, offset) = grow(&digest, &text[..length]);
+        assert_eq!(offset, place);
+        digest = longer;
+    }
+    assert_ne!(grow(&digest, &text[1..]).1, place);
+    assert_eq!(chunks.get(&digest).unwrap(), text[..200]);
+}
+
+#[test]
 fn the_largest_sparse_file_stores_one_path_for_each_write() {
     let mut fixture = Fixture::new();
     let mut draft = Draft::new(Content::default());
