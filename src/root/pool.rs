@@ -1,5 +1,6 @@
 //! Walks a tree with several threads, as jobs that make more jobs.
 
+use std::thread::Builder;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -7,6 +8,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::error::{Error, Result};
 
 const MOST_THREADS: usize = 8;
+/// In a tree that is not cached, a thread mostly waits for the disk.
+const THREADS_FOR_A_CORE: usize = 2;
 const REPORT_EVERY: Duration = Duration::from_millis(80);
 
 struct Jobs<J> {
@@ -40,10 +43,15 @@ impl<J: Send> Pool<J> {
         perform: impl Fn(J, &mut Vec<u8>) -> Result<Vec<J>> + Sync,
         mut report: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let threads = MOST_THREADS.min(THREADS_FOR_A_CORE * crate::threads::cores());
         std::thread::scope(|scope| {
-            (0..threads).for_each(|_| drop(scope.spawn(|| self.work(&perform))));
+            let start = |_| Builder::new().spawn_scoped(scope, || self.work(&perform)).map(drop);
+            // One thread is enough.
+            let started = (0..threads).map(start).reduce(Result::or);
             let mut jobs = self.jobs.lock();
+            if let Some(Err(error)) = started {
+                jobs.failure = Some(error.into());
+            }
             while !jobs.is_over() && self.over.wait_for(&mut jobs, REPORT_EVERY).timed_out() {
                 let reported = MutexGuard::unlocked(&mut jobs, &mut report);
                 jobs.failure = jobs.failure.take().or(reported.err());
