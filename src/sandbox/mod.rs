@@ -15,6 +15,7 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use nix::unistd::{AccessFlags, access, geteuid};
 
@@ -83,10 +84,15 @@ pub fn read_only_command(confinement: &Confinement) -> Result<Command> {
 /// So a sandbox that did not come up is tried again if the host's mounts have changed meanwhile.
 pub fn despite_unmounts<T>(mut start: impl FnMut() -> Result<T>) -> Result<T> {
     const SECOND_TRIES: usize = 8;
+    // A sandbox that hangs has another fault, and is not waited for again.
+    const FAILS_WITHIN: Duration = Duration::from_secs(10);
     for _ in 0..SECOND_TRIES {
-        let table = crate::mounts::TableWatch::new()?;
+        let (table, began) = (crate::mounts::TableWatch::new()?, Instant::now());
         match start() {
-            Err(error) if error.reason() == Reason::NoSandbox && table.has_seen_change() => {}
+            Err(error)
+                if error.reason() == Reason::NoSandbox
+                    && began.elapsed() < FAILS_WITHIN
+                    && table.has_seen_change() => {}
             started => return started,
         }
     }
