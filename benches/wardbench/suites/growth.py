@@ -22,8 +22,9 @@ def files(count: int, trial: Trial) -> None:
     with trial.stopwatch("time"):
         trial.fs.start(tree.path)
     record_space(trial)
-    footprint.cold_mounts(trial, tree)
-    snapshots.snapshot_and_roll_back(trial, tree.sample(10))
+    if isinstance(trial.fs, Wardfs):
+        footprint.cold_mounts(trial, tree)
+        snapshots.snapshot_and_roll_back(trial, tree.sample(10))
 
 
 def directory(count: int, trial: Trial) -> None:
@@ -114,7 +115,7 @@ BOTH = (EXT4, WARDFS)
 LATENCIES = ("snapshot", "rollback", "cold-mount")
 # Each load's usual size, what it measures besides time and space, and who runs it.
 LOADS: dict[str, tuple[Callable[[int, Trial], None], int, tuple[str, ...], tuple[str, ...]]] = {
-    "files": (files, 100_000, LATENCIES, (WARDFS,)),
+    "files": (files, 100_000, LATENCIES, BOTH),
     "directory": (directory, 20_000, ("list", "remove"), BOTH),
     "big-file": (big_file, GIB, large.EDIT_PHASES, BOTH),
     "snapshots": (many_snapshots, 1_000, LATENCIES, (WARDFS,)),
@@ -124,7 +125,8 @@ LOADS: dict[str, tuple[Callable[[int, Trial], None], int, tuple[str, ...], tuple
 }
 SUITE = Suite(
     "growth",
-    "At 10x: 1,000,000 files imported; 200,000 files written to one directory; a file of 10 GiB; "
+    "At 10x: 1,000,000 files imported, or copied by `cp -a`; "
+    "200,000 files written to one directory; a file of 10 GiB; "
     "10,000 snapshots of one edit each; a log opened, appended to and closed 100,000 times; "
     "40,000 commits that each rewrite five rows of a 50 MB database; and a record of 10,000,000 "
     "events. `space` is the whole store.",

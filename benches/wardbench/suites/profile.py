@@ -1,5 +1,6 @@
 """Where the processor's time goes, in the work that misses a target."""
 
+import re
 import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,6 +17,9 @@ from . import files, footprint, large
 SAMPLES_A_SECOND = 2000
 PARTS = ("programs", "fuse", "journal", "worker", "hashing", "storing")
 HASHING = ("sha2", "lz4", "crc32")
+# The time of entering and leaving the kernel is sampled in libc's wrapper of the call.
+SYSTEM_CALL = re.compile(r"[ _](read|writev|pread|pwrite)(64)?$")
+STORE_CALL = re.compile(r"[ _](pread|pwrite)(64)?$")
 TOTAL = "total"
 
 
@@ -25,15 +29,17 @@ def part_of(sample: str, daemon: int) -> str | None:
     thread, pid = head.rsplit(maxsplit=1)
     if not stack or pid == "0" or thread == "perf":
         return None
+    if "ring_core" in stack[0] and not thread.startswith("fuser"):
+        return "hashing"
     if int(pid) != daemon:
         return "storing" if thread.startswith("kworker") else "programs"
     if thread == "courier":
         return "fuse"
     if not thread.startswith("fuser"):
         return "hashing" if any(name in stack[0] for name in HASHING) else "storing"
-    if not stack[0].strip().startswith("ffff"):
+    if not stack[0].strip().startswith("ffff") and not SYSTEM_CALL.search(stack[0]):
         return "worker"
-    return "journal" if any("sys_pwrite" in at or "sys_pread" in at for at in stack) else "fuse"
+    return "journal" if any(STORE_CALL.search(at) for at in stack) else "fuse"
 
 
 @contextmanager
@@ -79,6 +85,13 @@ def case(name: str, work: Callable[[Trial], None], phases: tuple[str, ...], *sho
     return Case(name, measure, tuple(rows), (WARDFS,), programs=("perf",))
 
 
+def verify(trial: Trial) -> None:
+    trial.fs.start()
+    run("tar", "-xf", trial.tree("kernel").archive(), "--no-same-owner", "-C", trial.fs.dir)
+    with trial.phase("verify"):
+        trial.wardfs.command("verify")
+
+
 def files_case(tree: str, *shown: str) -> Case:
     return case(f"files-{tree}", partial(files.measure, tree), tuple(files.PHASES), *shown)
 
@@ -98,7 +111,8 @@ SUITE = Suite(
             contenders=(WARDFS, PLAIN),
         ),
         files_case("rust", TOTAL),
-        case("large", large.stream, ("read-warm",), "read-warm"),
+        case("large", large.stream, ("write", "read-warm"), "write", "read-warm"),
+        case("verify", verify, (), "verify"),
         *(
             case(f"create-{t}", partial(footprint.create, t), (), "create")
             for t in ("kernel", "rust")
