@@ -12,7 +12,7 @@ from pathlib import Path
 from ..contenders import PLAIN, WARDFS
 from ..process import expect, run
 from ..trial import Case, Suite, Trial
-from . import files, footprint, large
+from . import builds, files, footprint, large
 
 SAMPLES_A_SECOND = 2000
 PARTS = ("programs", "fuse", "journal", "worker", "hashing", "storing")
@@ -113,6 +113,7 @@ SUITE = Suite(
         files_case("rust", TOTAL),
         case("large", large.stream, ("write", "read-warm"), "write", "read-warm"),
         case("verify", verify, (), "verify"),
+        case("cargo", builds.cargo, (), "cargo-build"),
         *(
             case(f"create-{t}", partial(footprint.create, t), (), "create")
             for t in ("kernel", "rust")
