@@ -120,6 +120,10 @@ def _noise_pool(size: int) -> memoryview:
     return memoryview(b"".join(generator.randbytes(MIB) for _ in range(size // MIB + 2)))
 
 
+def unpack(archive: Path, into: Path) -> None:
+    run("tar", "-xf", archive, "--no-same-owner", "-C", into)
+
+
 def _once(path: Path, make: Callable[[Path], None]) -> Path:
     if not path.exists():
         partial = path.with_name(f"{path.name}.partial")

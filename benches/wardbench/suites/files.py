@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..contenders import FILESYSTEMS, LOGGEDFS, OVERLAY, PLAIN
 from ..process import expect, run
-from ..trees import REAL, Tree, commit_all, file_sizes, search
+from ..trees import REAL, Tree, commit_all, file_sizes, search, unpack
 from ..trial import Case, Suite, Trial
 
 SMALL_WRITES = 25_000
@@ -22,7 +22,7 @@ def untar(trial: Trial, tree: Tree, top: Path) -> None:
     archive = tree.archive()
     top.mkdir()
     with trial.phase("untar"):
-        run("tar", "-xf", archive, "--no-same-owner", "-C", top)
+        unpack(archive, top)
     tree.spot_check(top)
 
 

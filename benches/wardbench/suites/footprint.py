@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..contenders import EXT4, WARDFS, Wardfs
 from ..process import cpu_seconds, expect, run
-from ..trees import MIB, REAL, Tree, file_sizes, noise, search
+from ..trees import MIB, REAL, Tree, file_sizes, noise, search, unpack
 from ..trial import Case, Suite, Trial
 
 PAGE_LINES = 50
@@ -119,7 +119,7 @@ def record(events: int, trial: Trial) -> None:
     wardfs.start()
     while wardfs.status()["head_seq"] < trial.scaled(events):
         top.mkdir()
-        run("tar", "-xf", archive, "--no-same-owner", "-C", top)
+        unpack(archive, top)
         search(top)
         run("rm", "-rf", top)
     # The rare events come last, where a scan finds them latest.

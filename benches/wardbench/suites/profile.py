@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..contenders import PLAIN, WARDFS
 from ..process import expect, run
+from ..trees import unpack
 from ..trial import Case, Suite, Trial
 from . import builds, files, footprint, large
 
@@ -87,7 +88,7 @@ def case(name: str, work: Callable[[Trial], None], phases: tuple[str, ...], *sho
 
 def verify(trial: Trial) -> None:
     trial.fs.start()
-    run("tar", "-xf", trial.tree("kernel").archive(), "--no-same-owner", "-C", trial.fs.dir)
+    unpack(trial.tree("kernel").archive(), trial.fs.dir)
     with trial.phase("verify"):
         trial.wardfs.command("verify")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..contenders import CHECKPOINTERS, Wardfs
 from ..process import expect, run
+from ..trees import unpack
 from ..trial import Case, Suite, Trial
 
 REPETITIONS = 15
@@ -49,7 +50,7 @@ def imported(name: str | int, trial: Trial) -> None:
 def changed(trial: Trial) -> None:
     tree = trial.tree("kernel")
     trial.fs.start()
-    run("tar", "-xf", tree.archive(), "--no-same-owner", "-C", trial.fs.dir)
+    unpack(tree.archive(), trial.fs.dir)
     with trial.stopwatch("first-snapshot"):
         trial.fs.snapshot()
     snapshot_and_roll_back(trial, tree.sample(10, ".c"))
